@@ -1,0 +1,3 @@
+from sonarkit.cli import main
+
+main()

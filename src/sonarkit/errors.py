@@ -1,0 +1,28 @@
+"""What sonarkit raises and warns. Every message is one line: the file, the cause, the remedy."""
+
+import warnings
+
+
+class SonarkitError(Exception):
+    """Base of every fault that the user can put right."""
+
+
+class InputError(SonarkitError, ValueError):
+    """A file or an array cannot be used. The command exits with 1."""
+
+
+class NavigationError(InputError):
+    """The job needs positions that the input lacks."""
+
+
+class OptionError(SonarkitError, ValueError):
+    """An option is unknown, out of range or at odds with another. The command exits with 2."""
+
+
+class SonarkitWarning(UserWarning):
+    """The job went on, but something was lost or had to be assumed."""
+
+
+def warn(message: str) -> None:
+    """Issue a `SonarkitWarning`."""
+    warnings.warn(message, SonarkitWarning, stacklevel=3)
