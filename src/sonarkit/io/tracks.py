@@ -1,0 +1,270 @@
+"""Turn what a log says about navigation into the transducer's `Track`, the same way for all makers."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sonarkit.errors import OptionError
+from sonarkit.io.clock import steady_clock
+from sonarkit.io.fixes import course_made_good, headings_at, is_fix, metres_per_unit, positions_at
+from sonarkit.io.options import LogOptions
+from sonarkit.io.series import fill_gaps, positive, running_median, usual, wrapped
+from sonarkit.model import LONGITUDE_LATITUDE, Track
+
+_LONGEST_LAYBACK_M = 20_000.0
+_DEEPEST_M = 12_000.0
+_NEAR_NORTH_DEG = 10.0
+
+
+@dataclass(frozen=True)
+class Series:
+    """Logged positions [2, n] or headings [n]: one a ping, unless they have their own times."""
+
+    values: np.ndarray
+    time: np.ndarray | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Readings:
+    """A log's navigation, uncleaned but for `time`. Each list is in order of preference.
+
+    Attributes:
+        sensor: Positions said to be the sonar's, which are often just the antenna's.
+        ship: Positions of the ship's antenna.
+        grid_m: What the format rounds positions to.
+        antenna_arm_m: (starboard, forward) from the antenna to the ship's reference or tow point.
+        transducer_arm_m: From there, or from the sonar's own position, to the transducer.
+        yaw_deg: How far the transducer is turned to the right of the logged heading.
+        zero_ship_heading: The log has a field for the ship's heading, and it is always zero.
+    """
+
+    time: np.ndarray
+    dated: bool
+    geographic: bool
+    sensor: list[Series]
+    headings: list[Series]
+    altitude_m: np.ndarray
+    ship: list[Series] = field(default_factory=list)
+    grid_m: float = 0.0
+    layback_m: np.ndarray | None = None
+    antenna_arm_m: tuple[float, float] = (0.0, 0.0)
+    transducer_arm_m: tuple[float, float] = (0.0, 0.0)
+    yaw_deg: float = 0.0
+    latency_s: float = 0.0
+    zero_ship_heading: bool = False
+
+
+def make_track(readings: Readings, options: LogOptions, notes: list[str]) -> Track:
+    """Clean the navigation and move it to the transducer. Each choice made is added to `notes`."""
+    clock = steady_clock(readings.time)
+    geographic = _in_degrees(readings, notes)
+    latency_s = readings.latency_s if options.latency_s is None else options.latency_s
+    if latency_s:
+        notes.append(f"fixes were taken to be {latency_s:g} s old when logged")
+    sensor, ship = (
+        _positions(sources, readings, clock, geographic, latency_s)
+        for sources in (readings.sensor, readings.ship)
+    )
+    crs = LONGITUDE_LATITUDE if geographic else options.crs
+    if crs is None and np.isfinite([sensor, ship]).any():
+        notes.append("positions are metres in a coordinate system that the log does not name")
+    axes = _ground_axes(np.where(np.isnan(sensor), ship, sensor), geographic, crs)
+
+    heading = _headings(readings, clock, sensor, ship, geographic, axes, notes)
+    xy, arm = _tow_geometry(readings, options, sensor, ship, heading, geographic, axes, notes)
+    if arm.any():
+        # With no heading the offset has no direction, and the logged position is the best left.
+        xy = xy + np.nan_to_num(np.einsum("nij,jn->in", axes, _turned(arm, heading)))
+    return Track(
+        time=readings.time,
+        x=wrapped(xy[0]) if geographic else xy[0],
+        y=xy[1],
+        heading_deg=(heading + readings.yaw_deg) % 360,
+        altitude_m=positive(readings.altitude_m, _DEEPEST_M),
+        crs=crs if np.isfinite(xy).any() else None,
+        dated=readings.dated,
+    )
+
+
+def _in_degrees(readings: Readings, notes: list[str]) -> bool:
+    """Go by the header, unless the numbers plainly contradict it."""
+    for source in readings.sensor + readings.ship:
+        xy = source.values[:, is_fix(source.values, geographic=False)]
+        if not xy.size:
+            continue
+        could_be_degrees = is_fix(xy, geographic=True).mean() > 0.5
+        if readings.geographic and not could_be_degrees and np.median(np.abs(xy).max(axis=0)) > 360:
+            notes.append("the header says degrees, but the positions can only be metres")
+            return False
+        if not readings.geographic and could_be_degrees:
+            steps = np.abs(np.diff(xy)).max(axis=0)
+            if len(moves := steps[steps > 0]) >= 10 and np.median(moves) < 1e-4:
+                notes.append("the header says metres, but the positions move like degrees")
+                return True
+        break
+    return readings.geographic
+
+
+def _timed(
+    source: Series, time: np.ndarray, clock: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pings' times, the source's rising times on the same clock, and its values."""
+    if source.time is None:
+        return clock, clock, source.values
+    known = np.flatnonzero(np.isfinite(source.time))
+    own, first = np.unique(source.time[known], return_index=True)
+    return time - time[0], own - time[0], source.values[..., known[first]]
+
+
+def _positions(
+    sources: list[Series], readings: Readings, clock: np.ndarray, geographic: bool, latency_s: float
+) -> np.ndarray:
+    xy = np.full((2, len(clock)), np.nan)
+    for source in sources:
+        if np.isnan(xy).any():
+            at, time, fixes = _timed(source, readings.time, clock)
+            found = positions_at(at + latency_s, time, fixes, geographic, readings.grid_m)
+            xy = np.where(np.isnan(xy), found, xy)
+    return xy
+
+
+def _ground_axes(xy: np.ndarray, geographic: bool, crs: str | None) -> np.ndarray:
+    """[ping, 2, 2] matrices from metres east and north to steps in the log's coordinates."""
+    if geographic or crs is None:
+        scale = metres_per_unit(np.nan_to_num(xy[1]), geographic)
+        return np.eye(2) / scale.T[:, None, :]
+    from pyproj import CRS, Transformer
+    from pyproj.exceptions import ProjError
+
+    try:
+        projected = CRS(crs).is_projected
+        project = Transformer.from_crs(LONGITUDE_LATITUDE, crs, always_xy=True).transform
+    except ProjError:
+        projected = False
+    if not projected:
+        raise OptionError(f"{crs} is not a projected coordinate system; pass one like EPSG:32631")
+    place = np.array(project(*xy, direction="INVERSE"))
+    metre = np.eye(2)[:, :, None] / metres_per_unit(place[1], geographic=True)
+    here = np.array(project(*place))
+    axes = np.array([project(*(place + step)) - here for step in metre]).T
+    return np.where(np.isfinite(axes), axes, np.eye(2))
+
+
+def _on_ground(axes: np.ndarray, steps: np.ndarray) -> np.ndarray:
+    """[2, n] steps in the log's coordinates as metres east and north."""
+    (a, b), (c, d) = axes.transpose(1, 2, 0)
+    return np.stack([d * steps[0] - b * steps[1], a * steps[1] - c * steps[0]]) / (a * d - b * c)
+
+
+def _turned(arm: np.ndarray, heading_deg: np.ndarray) -> np.ndarray:
+    """[2, n] metres starboard and forward as metres east and north."""
+    sin, cos = np.sin(np.radians(heading_deg)), np.cos(np.radians(heading_deg))
+    return np.stack([arm[0] * cos + arm[1] * sin, arm[1] * cos - arm[0] * sin])
+
+
+def _headings(
+    readings: Readings,
+    clock: np.ndarray,
+    sensor: np.ndarray,
+    ship: np.ndarray,
+    geographic: bool,
+    axes: np.ndarray,
+    notes: list[str],
+) -> np.ndarray:
+    heading = np.full(len(clock), np.nan)
+    for source in readings.headings:
+        if np.isnan(heading).any():
+            at, time, degrees = _timed(source, readings.time, clock)
+            found = headings_at(at, time, np.where(degrees == 0, np.nan, degrees))
+            heading = np.where(np.isnan(heading), found, heading)
+    logged = np.isfinite(heading)
+    if not logged.all():
+        course = course_made_good(clock, sensor if np.isfinite(sensor).any() else ship, geographic)
+        if not geographic:
+            grid = np.radians(course)
+            course = np.degrees(
+                np.arctan2(*_on_ground(axes, np.stack([np.sin(grid), np.cos(grid)])))
+            )
+        heading = np.where(logged, heading, course % 360 % 360)
+        if not logged.any() and np.isfinite(course).any():
+            notes.append("no heading was logged, so the direction of the track stands in for it")
+    first = readings.headings[0].values
+    if np.nan_to_num(first).any():
+        # A working compass that reads 0 means it, if everything else points north too.
+        heading[(first == 0) & (np.abs(wrapped(heading)) < _NEAR_NORTH_DEG)] = 0
+    return heading
+
+
+def _tow_geometry(
+    readings: Readings,
+    options: LogOptions,
+    sensor: np.ndarray,
+    ship: np.ndarray,
+    heading: np.ndarray,
+    geographic: bool,
+    axes: np.ndarray,
+    notes: list[str],
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions to start from, and the [2, n] metres starboard and forward to the sonar."""
+    layback = _layback(readings, options)
+    steps = sensor - ship
+    if geographic:
+        steps[0] = wrapped(steps[0])
+    apart = _on_ground(axes, steps)
+    distance = usual(np.hypot(*apart)) or 0.0
+    typical = usual(np.abs(layback[layback != 0])) or 0.0
+    corrected = distance > max(typical / 2, 0.5) and not options.layback_m
+
+    xy = np.where(np.isnan(sensor), ship, sensor)
+    arm = np.zeros_like(xy)
+    # Pings whose position is still the antenna's.
+    raw = np.isnan(sensor[0]) if corrected else np.ones(len(heading), bool)
+    if options.layback_m:
+        xy = np.where(np.isnan(ship), sensor, ship)
+    elif corrected and _fixed_to_north(apart, heading, readings):
+        xy, arm = np.where(np.isnan(apart), xy, ship), np.nan_to_num(apart)
+        notes.append("the recorder laid its tow offset due south; it was turned to lie astern")
+    elif corrected and typical:
+        notes.append(f"the layback of {typical:.1f} m is already in the logged positions")
+    elif corrected:
+        layback = np.full(len(heading), distance)
+    if typical and not corrected:
+        notes.append(f"positions were moved astern by the layback, typically {typical:.1f} m")
+    arm[1] -= layback * raw
+
+    if options.lever_arm_m is None:
+        lever = np.outer(readings.antenna_arm_m, raw) + np.c_[list(readings.transducer_arm_m)]
+    else:
+        lever = np.outer(options.lever_arm_m, np.ones(len(heading)))
+    if lever.any():
+        starboard, forward = np.median(lever, axis=1)
+        notes.append(f"lever arm applied: {starboard:.2f} m starboard, {forward:.2f} m forward")
+    return xy, arm + lever
+
+
+def _layback(readings: Readings, options: LogOptions) -> np.ndarray:
+    count = len(readings.time)
+    if options.layback_m is not None or readings.layback_m is None:
+        return np.full(count, options.layback_m or 0.0)
+    # Writers disagree on the sign, and no towfish swims ahead of its ship.
+    logged = positive(np.abs(readings.layback_m), _LONGEST_LAYBACK_M)
+    known = np.isfinite(logged)
+    if known.mean() < 0.05 or known.sum() < min(3, count):
+        return np.zeros(count)
+    logged = fill_gaps(logged, known)
+    middle = running_median(logged, 5)
+    return np.where(np.abs(logged - middle) > 1 + 0.2 * middle, middle, logged)
+
+
+def _fixed_to_north(apart: np.ndarray, heading: np.ndarray, readings: Readings) -> bool:
+    """Whether the sonar was put behind a ship taken to head north, whatever its real course."""
+    no_heading = not np.nan_to_num(readings.headings[0].values).any()
+    bearing = np.degrees(np.arctan2(-apart[0], -apart[1]))
+    bearing, heading = bearing[np.isfinite(bearing)], heading[np.isfinite(bearing)]
+    if not (no_heading or readings.zero_ship_heading) or not len(bearing):
+        return False
+    steady = np.quantile(np.abs(bearing - np.median(bearing)), 0.9) < 1
+    # The sonar may lie a little to one side by design, and then only a gross miss is proof.
+    southward = abs(np.median(bearing))
+    miss = np.quantile(np.abs(wrapped(heading - bearing)), 0.75)
+    return bool(steady and southward < 30 and miss > (5 if southward < 0.5 else 45))
