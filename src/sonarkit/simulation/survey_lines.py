@@ -108,7 +108,7 @@ def path_length(path: np.ndarray) -> float:
 
 
 def follow(path: np.ndarray, run_m: np.ndarray) -> Course:
-    """Where a vehicle is after each distance. It rounds corners, and goes straight past the ends."""
+    """Where a vehicle is after each distance. It rounds corners, and runs on past the ends."""
     along_m = np.concatenate([[0], np.hypot(*np.diff(path, axis=0).T).cumsum()])
     nodes_m, step_m = np.linspace(
         0, along_m[-1], math.ceil(along_m[-1] / _NODE_M) + 1, retstep=True

@@ -1,0 +1,148 @@
+"""Find the first echo from the bed in every ping."""
+
+import numpy as np
+
+from sonarkit.correction import _kernels
+from sonarkit.correction._averages import (
+    known_mean,
+    known_median,
+    running_mean,
+    running_median,
+    side_means,
+)
+from sonarkit.correction.scale import as_amplitude
+from sonarkit.errors import OptionError
+from sonarkit.model import Swath
+
+# Range is cut into cells that grow with it, so one set of windows suits a river and the deep sea.
+_CELL_GROWTH = 0.02
+_EDGE_CELLS = 3
+_WATER_CELLS = 40
+_BED_WINDOWS = ((0, _EDGE_CELLS), (_EDGE_CELLS, 10), (10, 24))
+
+# Echoes below this share of the brightest count as silence, so that the step from a blanked
+# water column to faint noise does not outscore the bed.
+_FLOOR = 0.02
+_STEP_COST = 0.3
+_LOGGED_BONUS = 0.25
+_LOGGED_TOLERANCE = 0.2
+_MIN_CONTRAST = 0.15
+_MIN_SIGMAS = 2.0
+
+
+def track_bottom(swath: Swath, *, min_altitude_m: float = 0.3) -> np.ndarray:
+    """The range of the first echo from the bed in each ping, in metres, or NaN where unknown.
+
+    The bed is where a dark water column turns bright *and stays bright*, which fish and the
+    surface return do not. The best continuous path through those edges is found for all pings at
+    once, and then refined to a fraction of a sample.
+
+    The logged altitude is used only where it is steady. It then favours an edge near it, and stands
+    in where the samples show no edge and do not speak against it.
+
+    Args:
+        swath: Any number of pings. The result is surest 64 pings or more from either end.
+        min_altitude_m: Edges nearer than this are ignored. Raise it past a wake or a hull echo.
+    """
+    if not min_altitude_m >= 0:
+        raise OptionError(f"min_altitude_m must be 0 or more, not {min_altitude_m}")
+    if len(swath) == 0:
+        return np.empty(0)
+    logged_m = _steady(swath.track.altitude_m)
+    if swath.ground_range or swath.samples_per_side < 4 * _EDGE_CELLS:
+        return logged_m
+    swath = as_amplitude(swath)
+    edges_m = _cell_edges(swath)
+    cells = side_means(swath, edges_m)
+    brightest = np.fmax.reduce(running_mean(cells[..., _EDGE_CELLS:], 2), axis=2)
+    floor = _FLOOR * np.where(brightest > 0, brightest, np.nan)[..., None]
+    levels = np.log(np.maximum(cells, 0) + floor)
+
+    contrast, noise, broad_contrast = _edge_contrast(levels)
+    contrast[:, edges_m[:-1] < min_altitude_m] = np.nan
+    path = _best_path(contrast, edges_m[:-1], logged_m)
+    pings = np.arange(len(swath))
+    found = running_median(contrast[pings, path], 4)
+    sure = found > np.fmax(_MIN_CONTRAST, _MIN_SIGMAS * running_median(noise, 8))
+    altitude_m = np.where(sure, _refine(swath, edges_m[path], floor), np.nan)
+
+    logged_cell = np.searchsorted(edges_m, logged_m).clip(max=contrast.shape[1] - 1)
+    support = running_median(broad_contrast[pings, logged_cell], 4)
+    denied = (support < _MIN_CONTRAST) & (logged_m < edges_m[-2])
+    return np.where(sure | denied, altitude_m, _scaled_to(altitude_m, logged_m))
+
+
+def fill_altitude(altitude_m: np.ndarray) -> np.ndarray:
+    """Altitudes to draw with: gaps are bridged, and if nothing is known, ranges stay slant."""
+    known = np.flatnonzero(np.isfinite(altitude_m))
+    if len(known) == 0:
+        return np.zeros(len(altitude_m))
+    return np.interp(np.arange(len(altitude_m)), known, altitude_m[known])
+
+
+def _steady(logged_m: np.ndarray) -> np.ndarray:
+    """The logged altitude, with NaN wherever it leaps about."""
+    logged_m = np.where(logged_m > 0, logged_m, np.nan)
+    departure = np.abs(np.log(logged_m / running_median(logged_m, 16)))
+    return np.where((departure < 0.2) & (running_mean(departure, 16) < 0.06), logged_m, np.nan)
+
+
+def _cell_edges(swath: Swath) -> np.ndarray:
+    spacing_m = swath.spacing_m.min()
+    reach = swath.samples_per_side * swath.spacing_m.max() / spacing_m
+    knee = round(1 / _CELL_GROWTH)
+    grown = np.exp(np.arange(np.log(knee), np.log(max(reach, knee)), _CELL_GROWTH))
+    return spacing_m * np.concatenate([np.arange(min(knee, int(reach))), grown])
+
+
+def _edge_contrast(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """How much brighter it stays past each cell's near edge, its noise, and a laxer form."""
+    count = levels.shape[2]
+    known = np.isfinite(levels)
+    padding = ((0, 0), (0, 0), (_WATER_CELLS + 1, _BED_WINDOWS[-1][1]))
+    sums = np.pad(np.where(known, levels, 0), padding).cumsum(axis=2)
+    weights = np.pad(known, padding).cumsum(axis=2, dtype=np.float32)
+
+    def window(start: int, stop: int) -> np.ndarray:
+        near, far = (slice(_WATER_CELLS + end, _WATER_CELLS + end + count) for end in (start, stop))
+        with np.errstate(invalid="ignore"):
+            return (sums[..., far] - sums[..., near]) / (weights[..., far] - weights[..., near])
+
+    first, second, third = (window(*span) for span in _BED_WINDOWS)
+    water = window(-_WATER_CELLS, 0)
+    contrast = np.fmin(np.minimum(first, second), third) - np.fmax(window(-_EDGE_CELLS, 0), water)
+    # Noise is what differs between a ping and the next, and not between a ping's own cells.
+    change = np.diff(first, axis=0, prepend=np.nan).reshape(len(levels), -1)[:, ::_EDGE_CELLS]
+    noise = known_median(np.abs(change - known_median(change)[:, None]))
+    return known_mean(contrast, axis=1), noise, known_mean(third - water, axis=1)
+
+
+def _best_path(contrast: np.ndarray, ranges_m: np.ndarray, logged_m: np.ndarray) -> np.ndarray:
+    scores = np.fmax(contrast, 0)
+    scores /= np.maximum(running_median(scores.max(axis=1), 16), _MIN_CONTRAST)[:, None]
+    near_logged = np.abs(ranges_m - logged_m[:, None]) < _LOGGED_TOLERANCE * logged_m[:, None]
+    path = np.empty(len(scores), np.int64)
+    _kernels.best_path(scores * (1 + _LOGGED_BONUS * near_logged), _STEP_COST, path)
+    return path
+
+
+def _refine(swath: Swath, coarse_m: np.ndarray, floor: np.ndarray) -> np.ndarray:
+    """The steepest rise near a smoothed copy of the path, pooled over a few pings."""
+    search, window = 8, 6
+    guide_m = running_mean(running_median(coarse_m, 2), 2)
+    step_m = np.maximum(guide_m * _CELL_GROWTH / 4, swath.spacing_m / 2)
+    offsets = np.arange(-search - window, search + window + 1)
+    cells = side_means(swath, guide_m[:, None] + step_m[:, None] * offsets)
+    sums = np.pad(known_mean(np.log(np.maximum(cells, 0) + floor), 1), ((0, 0), (1, 0))).cumsum(1)
+    rise = sums[:, 2 * window :] - 2 * sums[:, window:-window] + sums[:, : -2 * window]
+    rise = np.nan_to_num(running_mean(rise, 2))
+    peak = np.maximum(rise - 0.85 * rise.max(axis=1, keepdims=True), 0) + 1e-9
+    offset = (peak * offsets[window:-window]).sum(axis=1) / peak.sum(axis=1)
+    return running_median(guide_m + step_m * offset, 1)
+
+
+def _scaled_to(tracked_m: np.ndarray, logged_m: np.ndarray) -> np.ndarray:
+    """The logged altitude without its bias, or NaN where the bed nearby showed it to be wrong."""
+    ratio = running_median(tracked_m / logged_m, 32)
+    ratio[np.isnan(ratio)] = 1.0
+    return np.where(np.abs(np.log(ratio)) < _LOGGED_TOLERANCE, logged_m * ratio, np.nan)
