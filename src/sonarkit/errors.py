@@ -1,6 +1,11 @@
 """What sonarkit raises and warns. Every message is one line: the file, the cause, the remedy."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class SonarkitError(Exception):
@@ -25,4 +30,18 @@ class SonarkitWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `SonarkitWarning`."""
-    warnings.warn(message, SonarkitWarning, stacklevel=3)
+    if (collected := _collected.get()) is None:
+        warnings.warn(message, SonarkitWarning, stacklevel=3)
+    else:
+        collected.append(message)
+
+
+@contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Keep this thread's `warn` messages in a list. `catch_warnings` is unsafe on threads."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
