@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from sonarkit.errors import InputError, OptionError
-from sonarkit.io.formats import detect_format, find_logs, open_log
+from sonarkit.errors import InputError, OptionError, warn
+from sonarkit.io.formats import SUFFIXES, checked_options, detect_format, find_logs, open_log
 from sonarkit.io.log import Log
 from sonarkit.io.options import LogOptions
 from sonarkit.io.output import PathLike
@@ -23,11 +23,12 @@ def read(path: PathLike, *, pings: slice | None = None, **options: Any) -> Swath
             use `open_log`, which indexes the file once.
         options: For logs, the fields of `LogOptions`, such as `frequency_khz` or `layback_m`.
     """
-    if detect_format(path) is None:
-        from sonarkit.io.image import is_image, read_image
+    if holds_image(path):
+        from sonarkit.io.image import read_image
 
-        if Path(path).is_file() and is_image(path):
-            return read_image(path)
+        if checked_options(options) != LogOptions() or pings is not None:
+            raise OptionError(f"{path} is an image; leave out the options that are for logs")
+        return read_image(path)
     if pings is not None and not isinstance(pings, slice):
         raise OptionError(f"pings must be a slice, such as slice(100, 200), not {pings!r}")
     log = open_log(path, **options)
@@ -37,12 +38,27 @@ def read(path: PathLike, *, pings: slice | None = None, **options: Any) -> Swath
     return swath
 
 
+def holds_image(path: PathLike) -> bool:
+    """Whether `read` takes the file for an image. One that is named like a log gets a warning."""
+    from sonarkit.io import image
+
+    path = Path(path)
+    if not path.is_file() or detect_format(path):
+        return False
+    if not image.is_image(path):
+        # The image reader has the better words for what is wrong with it.
+        return path.suffix.lower() in image.SUFFIXES
+    if path.suffix.lower() in SUFFIXES:
+        warn(f"{path} is an image and not a log, despite its name; it was read as an image")
+    return True
+
+
 def write(image: Image, path: PathLike) -> None:
     """Write an image in the format that the suffix names, or a `Swath` as `.xtf`."""
     if Path(path).suffix.lower() != ".xtf":
         from sonarkit.io.image import write_image
 
-        write_image(image.samples if isinstance(image, Swath) else image, path)
+        write_image(image, path)
     elif isinstance(image, Swath):
         write_xtf(image, path, dtype="float32")
     else:

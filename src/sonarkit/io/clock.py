@@ -5,7 +5,6 @@ import numpy as np
 from sonarkit.io.series import changed, running_median
 
 DAY_S = 86400.0
-LAST_BELIEVABLE_TIME = 2.0**32  # the year 2106
 _ASSUMED_INTERVAL_S = 0.1
 _WILD_S = 2.0
 
@@ -38,6 +37,8 @@ def mend_times(time: np.ndarray) -> np.ndarray:
         sound[-3:] |= _just_before(-values[-3:], -values[-4])
         known, values = known[sound], values[sound]
     fresh = changed(values)
+    if fresh.sum() > 2 and np.diff(np.flatnonzero(fresh))[1] > 1:
+        fresh[0] = False  # A coarse stamp was already old at the first ping.
     known, values = known[fresh], values[fresh]
     if len(known) == len(time):
         return values

@@ -165,7 +165,8 @@ def _stored_values(echoes: np.ndarray, path: Path) -> np.ndarray:
     if encoding == "ibm":
         values = _from_ibm(values)
     elif encoding == "complex":
-        values = np.abs(values.view("<i2").astype(np.float32).view(np.complex64))
+        parts = values.view("<i2").astype(np.float32)
+        values = np.sqrt(parts[:, ::2] ** 2 + parts[:, 1::2] ** 2)
     return values[:, ::-1] if echoes["far_first"][0] else values
 
 

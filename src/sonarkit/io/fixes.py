@@ -54,7 +54,7 @@ def positions_at(
     time, xy = time[sound], xy[:, sound]
 
     fresh = changed(*xy)
-    held = fresh.mean() < 0.9
+    held = (np.diff(np.flatnonzero(fresh), append=len(fresh)) > 1).mean() > 0.1
     steps = np.abs(np.diff(xy[:, fresh] * scale))
     grid_m = grid_m or (_grid_of(steps) if held else 0.0)
     if fresh.sum() > 1 and grid_m and np.quantile(steps.max(axis=0), 0.9) < 1.5 * grid_m:
@@ -106,10 +106,11 @@ def _grid_of(steps: np.ndarray) -> float:
         if np.abs(moves / grid - np.rint(moves / grid)).max() > 0.05:
             return 0.0
         grids.append(grid)
-    evenly_spaced = np.ptp(steps, axis=1).max() < 0.05 * max(grids) if grids else True
-    if evenly_spaced and (steps > 0).all():
+    # Equal steps in one direction are a steady course, and no sign of a grid.
+    turns = np.abs(wrapped(np.diff(np.degrees(np.arctan2(*steps))))) > 0.5
+    if not grids or turns.mean() < 0.05 or max(grids) > _COARSEST_GRID_M:
         return 0.0
-    return float(max(grids)) if grids and max(grids) < _COARSEST_GRID_M else 0.0
+    return float(max(grids))
 
 
 def _fresh_fixes(
@@ -182,7 +183,7 @@ def _continued(values: np.ndarray, count: int) -> np.ndarray:
 
 
 def course_made_good(clock: np.ndarray, xy: np.ndarray, geographic: bool) -> np.ndarray:
-    """The direction of travel at each ping; a stop takes it from either side. NaN if it never moves."""
+    """The direction of travel at each ping, carried across stops. NaN if it never moves."""
     course = np.full(len(clock), np.nan)
     known = np.flatnonzero(np.isfinite(xy[0]))
     for run in _stretches(clock[known]) if len(known) else ():

@@ -56,6 +56,7 @@ class Framing:
     """How a format marks where its records start and end."""
 
     marker: re.Pattern[bytes]
+    base = 0  # where in the file `data` begins
 
     def length(self, data: mmap.mmap, at: int) -> int:
         """The length that a record header at `at` claims, or 0 if no believable one is there."""
@@ -76,6 +77,25 @@ class Batch:
     base: int
     starts: np.ndarray
     lengths: np.ndarray
+
+
+def read_head(path: Path) -> bytes:
+    """Enough of a file's start to tell what it is. Empty for a folder."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(2048)
+
+
+def holds_records(path: Path, framing: Framing) -> bool:
+    """Whether three records follow one another anywhere in the first megabyte."""
+    data, _ = map_window(path, 0, min(path.stat().st_size, 2**20))
+    for at in framing.candidates(data, 0, len(data)):
+        second = at + framing.length(data, at)
+        third = second + framing.length(data, second)
+        if at < second < third and framing.length(data, third):
+            return True
+    return False
 
 
 def map_window(path: Path, start: int, stop: int) -> tuple[mmap.mmap, int]:
@@ -99,6 +119,7 @@ def walk(path: Path, position: int, framing: Framing, damage: Damage) -> Iterato
     while position < size:
         reach = min(size, position + _BATCH_BYTES + 3 * MAX_RECORD_BYTES)
         data, base = map_window(path, position, reach)
+        framing.base = base
         at, end = position - base, len(data)
         stop = min(at + _BATCH_BYTES, end)
         starts, lengths = [], []

@@ -1,4 +1,4 @@
-"""Turn what a log says about navigation into the transducer's `Track`, the same way for all makers."""
+"""From what a log says about navigation to the transducer's `Track`, alike for all makers."""
 
 from dataclasses import dataclass, field
 
@@ -8,12 +8,12 @@ from sonarkit.errors import OptionError
 from sonarkit.io.clock import steady_clock
 from sonarkit.io.fixes import course_made_good, headings_at, is_fix, metres_per_unit, positions_at
 from sonarkit.io.options import LogOptions
-from sonarkit.io.series import fill_gaps, positive, running_median, usual, wrapped
+from sonarkit.io.series import changed, fill_gaps, positive, running_median, usual, wrapped
 from sonarkit.model import LONGITUDE_LATITUDE, Track
 
 _LONGEST_LAYBACK_M = 20_000.0
 _DEEPEST_M = 12_000.0
-_NEAR_NORTH_DEG = 10.0
+_NEAR_NORTH_DEG = 4.0
 
 
 @dataclass(frozen=True)
@@ -177,21 +177,23 @@ def _headings(
             at, time, degrees = _timed(source, readings.time, clock)
             found = headings_at(at, time, np.where(degrees == 0, np.nan, degrees))
             heading = np.where(np.isnan(heading), found, heading)
+    zero = readings.headings[0].values == 0
+    compass_works = np.nan_to_num(readings.headings[0].values).any()
     logged = np.isfinite(heading)
     if not logged.all():
         course = course_made_good(clock, sensor if np.isfinite(sensor).any() else ship, geographic)
         if not geographic:
-            grid = np.radians(course)
-            course = np.degrees(
-                np.arctan2(*_on_ground(axes, np.stack([np.sin(grid), np.cos(grid)])))
-            )
-        heading = np.where(logged, heading, course % 360 % 360)
+            steps = np.stack([np.sin(np.radians(course)), np.cos(np.radians(course))])
+            course = np.degrees(np.arctan2(*_on_ground(axes, steps))) % 360 % 360
+        heading = np.where(logged, heading, course)
         if not logged.any() and np.isfinite(course).any():
             notes.append("no heading was logged, so the direction of the track stands in for it")
-    first = readings.headings[0].values
-    if np.nan_to_num(first).any():
-        # A working compass that reads 0 means it, if everything else points north too.
-        heading[(first == 0) & (np.abs(wrapped(heading)) < _NEAR_NORTH_DEG)] = 0
+    if compass_works:
+        # Then a run of zeros means north if a reading beside it says so, or else the track does.
+        run, northward = np.cumsum(changed(zero)), np.abs(wrapped(heading)) < _NEAR_NORTH_DEG
+        by_compass = np.bincount(run, logged & northward) > 0
+        by_track = np.bincount(run, ~logged & northward) > np.bincount(run, ~logged) / 2
+        heading[zero & (by_compass | by_track)[run]] = 0
     return heading
 
 

@@ -55,7 +55,8 @@ class _Header:
 
 def recognises(head: bytes) -> bool:
     # 123 is also "{", but text has no zero bytes where the units and the channel counts lie.
-    return len(head) >= 170 and head[0] == xtf.FILE_MARK and head[165:170:2] == bytes(3)
+    signs = head[:1] == bytes([xtf.FILE_MARK]), head[165:170:2] == bytes(3)
+    return sum((*signs, _Packets.marker.match(head, 1024) is not None)) >= 2
 
 
 def decode(path: Path, options: LogOptions, damage: Damage) -> Contents:
@@ -155,50 +156,53 @@ _LOCATED = np.dtype(
 def _channels(
     batch: Batch, starts: np.ndarray, pings: np.ndarray, header: _Header, damage: Damage
 ) -> np.ndarray:
-    """Step through the channels of many packets at once. The result is in file order."""
+    """Every channel's header and place, in file order."""
+    old_count, padded = 0 < header.version < 223, 303 <= header.version <= 312
+    # Other recorders have reached the same version numbers as Isis, without its habits.
+    habits = dict.fromkeys([(old_count, padded), (False, False)])
+    tries = [_step_through(batch, starts, pings, header.channels, *habit) for habit in habits]
+    channels, bad = max(tries, key=lambda found: (found[0]["slant_range"] > 0).sum() - found[1])
+    damage.bad_records += bad + int((pings["channels"] == 0).sum())
+    return channels[np.argsort(channels["offset"])]
+
+
+def _step_through(
+    batch: Batch,
+    starts: np.ndarray,
+    pings: np.ndarray,
+    descriptions: np.ndarray,
+    old_count: bool,
+    padded: bool,
+) -> tuple[np.ndarray, int]:
+    """The channels of many packets at once, and how many were impossible."""
     at, ends = starts + xtf.PING_BYTES, starts + pings["length"]
     packets = np.arange(len(starts))
-    found = [np.empty(0, _LOCATED)]
-    for place in range(len(header.channels)):
+    found, bad = [np.empty(0, _LOCATED)], 0
+    for place in range(len(descriptions)):
         # Dual-frequency packets may declare more channels than they hold.
         room = ends[packets] - at[packets]
         packets = packets[(place < pings["channels"][packets]) & (room > xtf.CHANNEL_BYTES)]
         if not len(packets):
             break
         fields = fields_at(batch.data, at[packets], xtf.CHANNEL)
-        described = header.channels.take(fields["index"], mode="clip")
-        width, old_count = described["sample_bytes"].astype(np.int64), described["count"]
+        described = descriptions.take(fields["index"], mode="clip")
+        width = described["sample_bytes"].astype(np.int64)
         first = at[packets] + xtf.CHANNEL_BYTES
         room = ends[packets] - first
-        old_fits = (old_count > 0) & (old_count * width <= room)
-        use_old = old_fits & ((fields["count"] == 0) | (0 < header.version < 223))
-        if 0 < header.version < 223:
-            # A recorder with its own low version number fills the packet by the new count.
-            left = room - fields["count"] * width
-            use_old &= (fields["count"] == 0) | ~_accounts_for(left, fields["count"] * width)
-        fields["count"] = np.where(use_old, old_count, fields["count"])
+        old_fits = (described["count"] > 0) & (described["count"] * width <= room)
+        use_old = old_fits & ((fields["count"] == 0) | old_count)
+        fields["count"] = np.where(use_old, described["count"], fields["count"])
         size = fields["count"] * width
-        sound = (
-            (fields["index"] < len(header.channels)) & np.isin(width, (1, 2, 4)) & (size <= room)
-        )
-        damage.bad_records += int((~sound).sum())
+        sound = (fields["index"] < len(descriptions)) & np.isin(width, (1, 2, 4)) & (size <= room)
+        bad += int((~sound).sum())
 
         located = np.empty(len(packets), _LOCATED)
         located[list(xtf.CHANNEL)] = fields
         located["packet"], located["offset"] = packets, batch.base + first
         found.append(located[sound & (size > 0)])
-        at[packets] = first + size
-        if 303 <= header.version <= 312:
-            at[packets] += -size % 64
+        at[packets] = first + size + padded * (-size % 64)
         packets = packets[sound]
-    damage.bad_records += int((pings["channels"] == 0).sum())
-    joined = np.concatenate(found)
-    return joined[np.argsort(joined["offset"])]
-
-
-def _accounts_for(left: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """Whether `left` bytes are a whole number of further channels of `size`, and padding."""
-    return (left >= 0) & (left % (size + xtf.CHANNEL_BYTES) < 64)
+    return np.concatenate(found), bad
 
 
 def _bands(header: _Header, channels: np.ndarray) -> list[tuple[float | None, list[int]]]:
