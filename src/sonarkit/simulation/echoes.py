@@ -113,7 +113,7 @@ def _sound(
         east, south = math.sin(poses[ping, 3]), -math.cos(poses[ping, 3])
         start = max(first_m - _LEAD_IN_M, 0.0) if ground_range else 0.0
         horizon, object_on_horizon = 0.0, False
-        before, depth_before, bin_before = start, z, 0.0
+        before, depth_before, bin_before, brightness_before = start, z, 0.0, 0.0
         for stride in range(int((last_m + 2 - start) / step)):
             ground = start + stride * step
             j, fx, sign_x = _mirror((x + ground * east) / pixel_m, height.shape[1])
@@ -122,6 +122,11 @@ def _sound(
             bottom = height[i + 1, j + 1] - height[i + 1, j]
             rise_y = height[i + 1, j] + fx * bottom - height[i, j] - fx * top
             depth = max(z - (height[i, j] + fx * top + fy * rise_y), 1e-3)
+            above = reflectivity[i, j] + fx * (reflectivity[i, j + 1] - reflectivity[i, j])
+            below = reflectivity[i + 1, j] + fx * (
+                reflectivity[i + 1, j + 1] - reflectivity[i + 1, j]
+            )
+            brightness = above + fy * (below - above)
             slant = math.sqrt(ground * ground + depth * depth)
             distance = math.sqrt(max(slant * slant - z * z, 0.0)) if ground_range else slant
             bin_now = (distance - first_m) / spacing_m
@@ -143,13 +148,9 @@ def _sound(
                     ) / pixel_m
                     facing = max(ground * slope + depth, 0.0) / slant
                     incidence = facing / math.sqrt(1 + slope * slope + sideways * sideways)
-                    above = reflectivity[i, j] + fx * (reflectivity[i, j + 1] - reflectivity[i, j])
-                    below = reflectivity[i + 1, j] + fx * (
-                        reflectivity[i + 1, j + 1] - reflectivity[i + 1, j]
-                    )
                     # A facet catches sound in proportion to the angle that it fills.
                     arc = (sine - horizon) * slant * slant / (0.5 * (depth + depth_before))
-                    energy = (above + fy * (below - above)) * arc / spacing_m
+                    energy = 0.5 * (brightness + brightness_before) * arc / spacing_m
                     energy *= 1 - lambert + lambert * incidence
                     object_on_horizon = is_object
                 else:
@@ -164,4 +165,4 @@ def _sound(
                         layers[ping, sample, 2] += dark * overlap
                         layers[ping, sample, 3] += dark * overlap * object_on_horizon
             horizon = max(horizon, sine)
-            before, depth_before, bin_before = ground, depth, bin_now
+            before, depth_before, bin_before, brightness_before = ground, depth, bin_now, brightness

@@ -25,17 +25,20 @@ def fit(
     steps: int,
     seed: int,
     learning_rate: float,
+    optimiser: torch.optim.Optimizer | None = None,
     checkpoint: Path | None = None,
     on_checkpoint: Callable[[int, float], None] | None = None,
 ) -> None:
-    """Train with AdamW, a short warm-up and a cosine decay.
+    """Train with a short warm-up and a cosine decay, by AdamW unless given another optimiser.
 
     `batch_loss` draws its batch from the generator that it is given. Each step has its own, so a
     run resumed from `checkpoint` ends where an unbroken one does. `on_checkpoint` gets the step
     and the mean loss since its last call.
     """
     torch.set_num_threads(thread_count())
-    optimiser = torch.optim.AdamW(model.parameters(), learning_rate, (0.9, 0.98), weight_decay=1e-3)
+    optimiser = optimiser or torch.optim.AdamW(
+        model.parameters(), learning_rate, (0.9, 0.98), weight_decay=1e-3
+    )
     recipe = np.array([steps, seed, learning_rate])
     first = _restore(checkpoint, recipe, model, optimiser) if checkpoint else 0
     losses = []
