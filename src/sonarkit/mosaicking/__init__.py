@@ -1,0 +1,1 @@
+"""Draw pings on a map, a tile at a time, and write the result as map files."""

@@ -1,0 +1,155 @@
+"""Find which parts of which lines may have seen the same ground."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from sonarkit.geometry import Poses, path_length
+from sonarkit.navigation.lines import Stretch
+
+# Lengths are in reaches, the largest ground range.
+_SECTION = 15.0
+_STATION = 0.25
+# A part that turns less than this cannot cover its own ground again.
+_LEG_DEG = 100.0
+# Where each station's swath is probed.
+ACROSS = np.linspace(-0.95, 0.95, 20)
+_ENOUGH_PASSES = 2
+
+
+@dataclass(frozen=True)
+class Part:
+    """Pings `start:stop` of a stretch, all on one line. Lines count through the whole survey."""
+
+    stretch: int
+    line: int
+    start: int
+    stop: int
+
+    @property
+    def pings(self) -> slice:
+        return slice(self.start, self.stop)
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """A section of a line, and a later pass that comes near it. It depends on those two alone."""
+
+    a: Part
+    b: Part
+    distance_m: float
+
+
+def find_overlaps(
+    stretches: Sequence[Stretch], poses: Sequence[Poses], max_offset_m: float
+) -> list[Overlap]:
+    """Every pair whose swaths would meet if one were moved by up to `max_offset_m`.
+
+    A line that crosses itself is paired with itself. `poses` are on a map in metres.
+    """
+    legs = list(_legs(stretches, poses))
+    leg_of = np.repeat(np.arange(len(legs)), [len(pings) for _, pings, _ in legs])
+    xy = np.vstack([poses[leg.stretch].xy[pings] for leg, pings, _ in legs])
+    first_station = np.searchsorted(leg_of, np.arange(len(legs)))
+    index, longest_reach = KDTree(xy), max(stretch.reach_m for stretch in stretches)
+    overlaps = []
+    for number, (leg, pings, along) in enumerate(legs):
+        reach = stretches[leg.stretch].reach_m
+        sections = math.ceil((along[-1] - along[0]) / (_SECTION * reach))
+        for low, high in pairwise(np.linspace(0, len(pings) - 1, sections + 1, dtype=int)):
+            section = Part(leg.stretch, leg.line, int(pings[low]), int(pings[high]) + 1)
+            own = KDTree(poses[leg.stretch].xy[pings[low : high + 1]])
+            found = index.query_ball_point(own.data, reach + longest_reach + max_offset_m)
+            near = np.unique(np.concatenate(found))
+            near = near[leg_of[near] > number]
+            for other in np.unique(leg_of[near]):
+                later, later_pings, later_along = legs[other]
+                stations = near[leg_of[near] == other]
+                distance, nearest = own.query(xy[stations])
+                stations -= first_station[other]
+                close = distance < reach + stretches[later.stretch].reach_m + max_offset_m
+                if later.stretch == leg.stretch:
+                    # Otherwise the track has merely gone on, and not come back.
+                    close &= (
+                        later_along[stations] - along[low + nearest] > 1.3 * distance + reach / 4
+                    )
+                if close.sum() > 1:
+                    start, last = later_pings[stations[close][[0, -1]]].tolist()
+                    part = Part(later.stretch, later.line, start, last + 1)
+                    overlaps.append(Overlap(section, part, float(distance[close].min())))
+    return overlaps
+
+
+def worth_matching(
+    overlaps: Sequence[Overlap], stretches: Sequence[Stretch], poses: Sequence[Poses], width: float
+) -> list[Overlap]:
+    """Those that share `width` of a swath under `poses`, less any that add nothing.
+
+    Twenty passes over one wreck would otherwise make 190 pairs. Crossing lines are counted apart
+    from parallel ones, since they tell other things.
+    """
+    shared = []
+    for overlap in overlaps:
+        a, b = (poses[part.stretch][part.pings] for part in (overlap.a, overlap.b))
+        reach_a, reach_b = (stretches[part.stretch].reach_m for part in (overlap.a, overlap.b))
+        covered = common_ground(a, reach_a, b, reach_b)[1]
+        if covered.any() and covered[covered.any(axis=1)].mean() >= width:
+            crosses = abs(a.starboard[len(a) // 2] @ b.starboard[len(b) // 2]) < 0.8
+            shared.append((overlap, covered, (overlap.a, crosses)))
+    passes: dict[tuple[Part, bool], np.ndarray] = defaultdict(lambda: np.zeros(1))
+    chosen = []
+    for overlap, covered, group in sorted(shared, key=lambda entry: -entry[1].sum()):
+        if (covered & (passes[group] < _ENOUGH_PASSES)).sum() > covered.sum() / 2:
+            passes[group] = passes[group] + covered
+            chosen.append(overlap)
+    return chosen
+
+
+def nearest_strangers(overlaps: Sequence[Overlap], group: np.ndarray) -> list[Overlap]:
+    """For each section, the two nearest passes that ties have not yet put in its line's `group`."""
+    taken: Counter[Part] = Counter()
+    chosen = []
+    for overlap in sorted(overlaps, key=lambda overlap: overlap.distance_m):
+        if group[overlap.a.line] != group[overlap.b.line] and taken[overlap.a] < 2:
+            taken[overlap.a] += 1
+            chosen.append(overlap)
+    return chosen
+
+
+def common_ground(
+    a: Poses, reach_a: float, b: Poses, reach_b: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Points [station, probe, 2] all over A's swath, and which of them lie in B's."""
+    pings = np.linspace(0, len(a) - 1, 32)
+    points = a.to_map(pings[:, None], reach_a * ACROSS)
+    stations = b[np.linspace(0, len(b) - 1, min(len(b), 256), dtype=int)]
+    distance, nearest = KDTree(stations.xy).query(points)
+    ahead = ((points - stations.xy[nearest]) * stations.forward[nearest]).sum(axis=-1)
+    beyond = ((nearest == 0) & (ahead < 0)) | ((nearest == len(stations) - 1) & (ahead > 0))
+    return points, (distance < reach_b) & ~beyond
+
+
+def _legs(
+    stretches: Sequence[Stretch], poses: Sequence[Poses]
+) -> Iterator[tuple[Part, np.ndarray, np.ndarray]]:
+    """Lines cut where they have turned far, each with its stations' pings and distances."""
+    line = 0
+    for index, (stretch, pose) in enumerate(zip(stretches, poses, strict=True)):
+        along = path_length(pose.xy)
+        for start, stop in stretch.lines:
+            count = math.ceil((along[stop - 1] - along[start]) / (_STATION * stretch.reach_m))
+            even = np.linspace(along[start], along[stop - 1], count + 1)
+            pings = np.unique(np.searchsorted(along, even).clip(start, stop - 1))
+            course = np.degrees(np.unwrap(np.arctan2(*pose.starboard[pings].T)))
+            while len(pings) > 1:
+                swing = np.maximum.accumulate(course) - np.minimum.accumulate(course)
+                end = max(int(np.searchsorted(swing, _LEG_DEG)), 2)
+                leg = Part(index, line, int(pings[0]), int(pings[:end][-1]) + 1)
+                yield leg, pings[:end], along[pings[:end]]
+                pings, course = pings[end - 1 :], course[end - 1 :]
+            line += 1

@@ -1,0 +1,229 @@
+"""Tie two passes together: a coarse search for a foothold, then fine windows outwards from it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from sonarkit.geometry import Poses, path_length, turn_left
+from sonarkit.matching.dense import match_dense
+from sonarkit.matching.registration import Search
+from sonarkit.navigation.observations import Ties
+from sonarkit.navigation.overlaps import common_ground
+
+_FINE_PX_A_REACH = 280
+_WINDOW_PX = 512
+# The foothold's pixel, in fine pixels, and its length in windows. Small things need the second.
+_FOOTHOLDS = ((2.8, 3), (1.4, 1))
+_SMALLEST_PX = 32
+_TIES_A_REACH = 6
+_FARTHEST_WINDOWS = 2.5
+_SEARCH = Search(max_rotation_deg=6, max_scale_change=0.03)
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Pings to match, on a map in metres.
+
+    Attributes:
+        draw: Given some of the pings, their poses in pixels, a shape and the pixel's size, it
+            makes the image, with NaN at the nadir and wherever there is no data.
+        finest_m: The smallest pixel that its samples justify.
+    """
+
+    poses: Poses
+    reach_m: float
+    finest_m: float
+    draw: Callable[[slice, Poses, tuple[int, int], float], np.ndarray]
+
+    def image(self, pings: slice, box: np.ndarray, pixel_m: float) -> np.ndarray:
+        """`box` is [[west, south], [east, north]]; rows run south from its north-west corner."""
+        to_pixels = np.array([[1, 0, -box[0, 0]], [0, -1, box[1, 1]]]) / pixel_m
+        width, height = np.ceil((box[1] - box[0]) / pixel_m).astype(int)
+        return self.draw(pings, self.poses[pings].mapped(to_pixels), (height, width), pixel_m)
+
+    def box(self, pings: slice) -> np.ndarray:
+        poses = self.poses[pings]
+        return _box(poses.xy + np.array([-1, 1])[:, None, None] * self.reach_m * poses.starboard)
+
+    def facing(self, box: np.ndarray, margin_m: float = 0.0) -> slice:
+        """The pings from the first to the last that can see into the box, once it is widened."""
+        outside = np.maximum(box[0] - self.poses.xy, self.poses.xy - box[1]).clip(0)
+        forward = self.poses.forward
+        ahead = np.abs(((box.mean(axis=0) - self.poses.xy) * forward).sum(axis=1))
+        near = np.hypot(*outside.T) < self.reach_m + margin_m
+        found = np.flatnonzero(near & (ahead < np.abs(forward) @ (box[1] - box[0]) / 2 + margin_m))
+        return slice(found[0], found[-1] + 1) if len(found) else slice(0, 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Points:
+    """Ground seen twice: where A's logged navigation puts it, and B's ping and range of it."""
+
+    xy_a: np.ndarray
+    ping_b: np.ndarray
+    across_b: np.ndarray
+    sigma_m: np.ndarray
+
+    def __add__(self, other: Self) -> Self:
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*map(np.concatenate, pairs))
+
+
+def find_ties(a: Pass, b: Pass, max_offset_m: float) -> tuple[Ties, str]:
+    """Ties between the passes, numbered 0 and 1, or none and the reason.
+
+    They may disagree by up to `max_offset_m`, whether or not their logged swaths overlap.
+    """
+    # With A running up the page, images waste few pixels.
+    chord = a.poses.xy[-1] - a.poses.xy[0]
+    turn = np.array([-turn_left(chord), chord]) / np.hypot(*chord)
+    upright = np.column_stack([turn, -turn @ a.poses.xy[0]])
+    a, b = (replace(one, poses=one.poses.mapped(upright)) for one in (a, b))
+    pixel_m = max(a.finest_m, b.finest_m, min(a.reach_m, b.reach_m) / _FINE_PX_A_REACH)
+    along = path_length(a.poses.xy)
+    edges = np.linspace(0, along[-1], max(round(along[-1] / (_WINDOW_PX * pixel_m)), 1) + 1)
+    starts = np.unique([*np.searchsorted(along, edges[:-1]), len(along)])
+    windows = [slice(start, stop) for start, stop in pairwise(starts)]
+    middles = a.poses.xy[(starts[:-1] + starts[1:]) // 2]
+    # Nearest to B first, and then from the middle outwards, where an overlap is surest.
+    distance = KDTree(b.poses.xy).query(middles)[0] + 0.3 * np.abs(middles[:, 1] - along[-1] / 2)
+
+    found: dict[int, _Points] = {}
+    settled: set[int] = set()
+    reason = "the swaths do not meet"
+    for scale, count in _FOOTHOLDS:
+        searched = set(settled)
+        for middle in np.argsort(distance).tolist():
+            if middle in searched or middle in settled:
+                continue
+            low, high = max(middle - count // 2, 0), min(middle + count // 2 + 1, len(windows))
+            searched.update(range(middle - 1, middle + 2))
+            part = slice(windows[low].start, windows[high - 1].stop)
+            foothold = _search(a, part, b, scale * pixel_m, max_offset_m)
+            if isinstance(foothold, str):
+                reason = foothold or reason
+                continue
+            followed, tried = _follow(a, windows, b, foothold, pixel_m, set(found))
+            if followed:
+                found |= followed
+                settled |= tried
+            else:
+                reason = "a rough fit was not borne out in detail"
+        if found:
+            break
+    if not found:
+        return Ties(), reason
+    first, *others = found.values()
+    return _thinned(a, sum(others, first), min(a.reach_m, b.reach_m) / _TIES_A_REACH), ""
+
+
+def _search(a: Pass, pings: slice, b: Pass, pixel_m: float, max_offset_m: float) -> _Points | str:
+    box_a = a.box(pings)
+    near = b.facing(box_a, max_offset_m)
+    if near.stop - near.start < 2:
+        return ""
+    points = _match(a, pings, box_a, b, near, b.box(near), pixel_m, _SEARCH)
+    if isinstance(points, str):
+        return points
+    offsets = np.hypot(*(points.xy_a - b.poses.to_map(points.ping_b, points.across_b)).T)
+    if np.median(offsets) > max_offset_m:
+        return f"the only fit is {np.median(offsets):.0f} m away, past the largest offset allowed"
+    return points
+
+
+def _follow(
+    a: Pass, windows: list[slice], b: Pass, foothold: _Points, pixel_m: float, done: set[int]
+) -> tuple[dict[int, _Points], set[int]]:
+    """Match window after window, each guided by the ties so far. Also says which were tried."""
+    found: dict[int, _Points] = {}
+    known, tried = foothold, set(done)
+    middles = np.array([a.poses.xy[window].mean(axis=0)[1] for window in windows])
+    window_m = _WINDOW_PX * pixel_m
+    while len(tried) < len(windows):
+        gaps = np.abs(middles[:, None] - known.xy_a[:, 1]).min(axis=1)
+        gaps[list(tried)] = np.inf
+        index = int(gaps.argmin())
+        if gaps[index] > _FARTHEST_WINDOWS * window_m:
+            break
+        tried.add(index)
+        moved = _moved_onto(b, known)
+        shift_m = 20 * pixel_m + 0.12 * gaps[index]
+        points = _match_window(a, windows[index], moved, pixel_m, shift_m)
+        if not isinstance(points, str):
+            found[index] = points
+            known += points
+    return found, tried
+
+
+def _moved_onto(b: Pass, known: _Points) -> Pass:
+    """B with each ping shifted by the offsets of the ties near it."""
+    offsets = known.xy_a - b.poses.to_map(known.ping_b, known.across_b)
+    along = path_length(b.poses.xy)
+    at = np.interp(known.ping_b, np.arange(len(along)), along)
+    stations = np.arange(at.min(), at.max() + 1e-6, b.reach_m / 8)
+    weights = np.exp(-np.abs(stations[:, None] - at) / (b.reach_m / 4)) / known.sigma_m + 1e-200
+    shifts = weights @ offsets / weights.sum(axis=1, keepdims=True)
+    shift = np.column_stack([np.interp(along, stations, column) for column in shifts.T])
+    return replace(b, poses=Poses(b.poses.xy + shift, b.poses.starboard))
+
+
+def _match_window(a: Pass, pings: slice, b: Pass, pixel_m: float, shift_m: float) -> _Points | str:
+    probes, covered = common_ground(a.poses[pings], a.reach_m, b.poses, b.reach_m)
+    if not covered.any():
+        return ""
+    box = _box(probes[covered]) + np.array([[-1], [1]]) * [a.reach_m / 10, 0]
+    wider = box + np.array([[-1], [1]]) * shift_m
+    search = replace(_SEARCH, max_shift_px=shift_m / pixel_m)
+    return _match(a, pings, wider, b, b.facing(wider), wider, pixel_m, search)
+
+
+def _match(
+    a: Pass,
+    pings_a: slice,
+    box_a: np.ndarray,
+    b: Pass,
+    pings_b: slice,
+    box_b: np.ndarray,
+    pixel_m: float,
+    search: Search,
+) -> _Points | str:
+    images = a.image(pings_a, box_a, pixel_m), b.image(pings_b, box_b, pixel_m)
+    if min(np.isfinite(image).sum() for image in images) < 4 * _SMALLEST_PX**2:
+        return ""
+    found = match_dense(*images, search)
+    if not found.ok:
+        return found.reason
+    xy_a, xy_b = (
+        (box[0, 0], box[1, 1]) + points * (pixel_m, -pixel_m)
+        for box, points in ((box_a, found.points_a), (box_b, found.points_b))
+    )
+    ping_b, across_b = b.poses[pings_b].from_map(xy_b)
+    seen = np.isfinite(ping_b)
+    if not seen.any():
+        return ""
+    return _Points(
+        xy_a[seen], pings_b.start + ping_b[seen], across_b[seen], pixel_m * found.sigma_px[seen]
+    )
+
+
+def _thinned(a: Pass, points: _Points, square_m: float) -> Ties:
+    """The surest tie in each square: closer ones share pixels, and add only work."""
+    order = np.argsort(points.sigma_m, kind="stable")
+    kept = order[np.unique(points.xy_a[order] // square_m, axis=0, return_index=True)[1]]
+    ping_a, across_a = a.poses.from_map(points.xy_a[kept])
+    ties = Ties(
+        np.tile([0, 1], (len(kept), 1)),
+        np.column_stack([ping_a, points.ping_b[kept]]),
+        np.column_stack([across_a, points.across_b[kept]]),
+        points.sigma_m[kept],
+    )
+    return ties[np.isfinite(ping_a)]
+
+
+def _box(points: np.ndarray) -> np.ndarray:
+    points = points.reshape(-1, 2)
+    return np.array([points.min(axis=0), points.max(axis=0)])
