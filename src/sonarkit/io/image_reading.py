@@ -80,7 +80,7 @@ class ImageSource(ABC):
 
 def is_image(path: PathLike) -> bool:
     """Whether the file starts like an image that sonarkit reads, whatever its suffix."""
-    return Path(path).is_file() and _detect_format(Path(path)) is not None
+    return Path(path).is_file() and image_format(Path(path)) is not None
 
 
 def read_image(path: PathLike) -> Raster:
@@ -97,7 +97,7 @@ def open_image(path: PathLike) -> Iterator[ImageSource]:
     if not path.is_file():
         cause = "is not a file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}; name an image file")
-    driver = _detect_format(path)
+    driver = image_format(path)
     if driver is None:
         cause = "is not a PNG, JPEG, BMP, TIFF or NPY image" if path.stat().st_size else "is empty"
         raise InputError(f"{path} {cause}; export the image as PNG or TIFF")
@@ -237,7 +237,8 @@ class _RasterFile(ImageSource):
         return bands, missing
 
 
-def _detect_format(path: Path) -> str | None:
+def image_format(path: Path) -> str | None:
+    """PNG, JPEG, BMP, GTiff or NPY, from the first bytes."""
     with path.open("rb") as file:
         start = file.read(18)
     # Two letters alone would also match text, so BMP's header size must be small too.

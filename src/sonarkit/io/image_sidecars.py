@@ -1,5 +1,6 @@
 """Georeferencing and no-data values that other programs leave beside an image."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,15 +16,7 @@ _MAX_BYTES = 16 << 20
 
 def with_sidecars(header: Raster, path: Path) -> Raster:
     """Fill in what the image itself does not say, from a world file, a .prj and an .aux.xml."""
-    letters = path.suffix[1:].lower()
-    world_suffixes = (f".{letters[:1]}{letters[-1:]}w", f".{letters}w", ".wld")
-    for sidecar, parse in (
-        (find_sidecar(path.with_suffix(""), *world_suffixes), _parse_world_file),
-        (find_sidecar(path.with_suffix(""), ".prj"), _parse_prj),
-        (find_sidecar(path, ".aux.xml"), _parse_aux),
-    ):
-        if sidecar is None:
-            continue
+    for sidecar, parse in find_descriptions(path):
         try:
             with sidecar.open(encoding="utf-8-sig", errors="replace") as file:
                 found = parse(file.read(_MAX_BYTES))
@@ -33,6 +26,18 @@ def with_sidecars(header: Raster, path: Path) -> Raster:
             ) from error
         header = replace(header, **{k: v for k, v in found.items() if getattr(header, k) is None})
     return header
+
+
+def find_descriptions(path: Path) -> list[tuple[Path, Callable[[str], dict]]]:
+    """The sidecars that describe the image, each with its parser."""
+    letters = path.suffix[1:].lower()
+    world_suffixes = (f".{letters[:1]}{letters[-1:]}w", f".{letters}w", ".wld")
+    candidates = (
+        (find_sidecar(path.with_suffix(""), *world_suffixes), _parse_world_file),
+        (find_sidecar(path.with_suffix(""), ".prj"), _parse_prj),
+        (find_sidecar(path, ".aux.xml"), _parse_aux),
+    )
+    return [(sidecar, parse) for sidecar, parse in candidates if sidecar]
 
 
 def find_sidecar(base: Path, *suffixes: str) -> Path | None:

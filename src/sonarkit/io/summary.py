@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from sonarkit.io import holds_image, open_log
-from sonarkit.io.fixes import metres_per_unit
+from sonarkit.io.ground import metres_per_unit
 from sonarkit.io.log import Log
 from sonarkit.io.output import PathLike
 from sonarkit.io.series import wrapped
@@ -60,7 +60,7 @@ def _of_positions(track: Track) -> dict[str, Any]:
 
 def _of_image(path: Path) -> dict[str, Any]:
     from sonarkit.io.image import open_image
-    from sonarkit.io.image_reading import _detect_format as image_format
+    from sonarkit.io.image import image_format
 
     with open_image(path) as source:
         header, (height, width) = source.header, source.shape
