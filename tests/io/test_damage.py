@@ -38,7 +38,7 @@ def read_damaged(folder, suffix, pings, parts):
 
 
 @each_format
-@given(counts=st.lists(st.integers(20, 90), min_size=1, max_size=12), data=st.data())
+@given(counts=st.lists(st.integers(8, 900), min_size=1, max_size=12), data=st.data())
 def test_any_range_of_any_log(tmp_path_factory, suffix, counts, data):
     dtype = FORMATS[suffix][1]
     pings = [make_pings(i + 1, count, dtype, seed=i)[i] for i, count in enumerate(counts)]
@@ -126,6 +126,12 @@ def test_records_and_damage_across_window_edges(tmp_path, monkeypatch, suffix):
     parts[100:140] = [bytes(len(part)) for part in parts[100:140]]
     port, _ = read_damaged(tmp_path, suffix, pings, parts)
     assert_array_equal(port, [p.port for p in pings[:99] + pings[139:]])
+
+
+def test_endless_tags_do_not_hang_the_header_pattern(tmp_path):
+    pings, parts = sound_log("SON")
+    parts.insert(5, b"\xc0\xde\xab\x21" + b"\xa0" * 999)
+    assert len(read_damaged(tmp_path, "SON", pings, parts)[0]) == 20
 
 
 def test_log_cut_before_its_first_ping(tmp_path):

@@ -78,6 +78,12 @@ def test_two_frequencies_among_other_messages(path):
     assert_array_equal(sonarkit.read(path, frequency_khz=300).samples, expected(low))
 
 
+def test_frequency_that_was_barely_on_is_not_the_default(path):
+    pings = make_pings()
+    log = open_log(save(path, *jsf_parts(pings), jsf_ping(pings[-1], 19, 21, 900)))
+    assert (log.frequency_khz, len(log)) == (400, 20)
+
+
 def test_count_beyond_sixteen_bits(path):
     pings = make_pings(2, samples=70000)
     assert_array_equal(read(path, pings).samples, expected(pings))

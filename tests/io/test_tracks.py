@@ -124,6 +124,18 @@ def test_frozen_receiver_is_bridged():
     assert error_m(clean(logged, heading), xy).max() < 1e-6
 
 
+def test_receiver_frozen_for_long_is_not_guessed_at():
+    xy, heading = arc()
+    xy[:, 100:500] = xy[:, [100]]
+    assert np.isnan(clean(xy, heading).x[140:460]).all()
+
+
+def test_stop_before_a_pause_in_logging_is_unchanged():
+    xy, heading = arc()
+    xy[:, 100:300] = xy[:, [100]]
+    assert not error_m(clean(xy, heading, TIME + 99 * (np.arange(600) >= 300)), xy).any()
+
+
 def test_long_outage_stays_unknown():
     xy, heading = arc()
     xy[:, :100] = xy[:, 200:550] = 0

@@ -28,8 +28,8 @@ def mend_times(time: np.ndarray) -> np.ndarray:
     place = np.arange(len(time))
     known = np.flatnonzero(np.isfinite(time))
     values = through_midnight(time[known])
-    if len(known) > 4:
-        steps = np.abs(np.diff(values))
+    steps = np.abs(np.diff(values))
+    if len(known) > 4 and steps.max() > _WILD_S:
         allowed = _WILD_S + 4 * running_median(np.r_[steps[0], steps], 7)
         # A real pause leaves the order intact, so it passes the median unless it is at an end.
         sound = np.abs(values - running_median(values, 7)) <= allowed

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from sonarkit.io.records import Damage, map_window
+from sonarkit.io.records import Damage, Window, map_window
 from sonarkit.io.series import fill_gaps, running_median
 from sonarkit.threads import parallel_map
 
@@ -24,16 +24,19 @@ ECHO = np.dtype(
         ("gain", "f4"),
         ("spacing_m", "f8"),
         ("start_m", "f8"),  # range at which recording began
-    ]
+    ],
+    align=True,
 )
 _STORED_AS = {name: f"<{name}" for name in ("u1", "i1", "u2", "i2", "u4", "i4", "f4")}
 _STORED_AS |= {"ibm": "<u4", "complex": "<u4"}
 ENCODINGS = {name: code for code, name in enumerate(_STORED_AS)}
+_SAMPLE_BYTES = np.array([np.dtype(stored).itemsize for stored in _STORED_AS.values()])
 
 _SAME_SPACING = 1e-3
 _SPACING_LIMITS_M = (1e-6, 50.0)
 _WILD_RATIO = 10
-_SAMPLES_AT_ONCE = 2**19
+_MANY_SAMPLES = 2**15
+_SAMPLES_AT_ONCE = 2**21
 
 
 def gain_of(weight: np.ndarray) -> np.ndarray:
@@ -58,7 +61,7 @@ def pair_sides(
     leader[order] = order[place - (place - chain_start) % 2]
     leads = leader == place
     table = np.zeros((leads.sum(), 2), ECHO)
-    table[(np.cumsum(leads) - 1)[leader], sides] = echoes
+    table.put(2 * (np.cumsum(leads) - 1)[leader] + sides, echoes)
     return table, np.flatnonzero(leads)
 
 
@@ -71,21 +74,28 @@ def mend_ranges(table: np.ndarray, damage: Damage) -> bool:
     spacing, start = table["spacing_m"][present], table["start_m"][present]
     good = (spacing > _SPACING_LIMITS_M[0]) & (spacing < _SPACING_LIMITS_M[1])
     if good.any():
-        ratio = spacing[good] / running_median(spacing[good], 7)
-        good[good] = (ratio < _WILD_RATIO) & (ratio > 1 / _WILD_RATIO)
+        # A real change of count moves the spacing or the range, but not both.
+        ranges = (spacing * table["count"][present])[good]
+        good[good] = ~(_stands_out(spacing[good]) & _stands_out(ranges))
     spacing = fill_gaps(spacing, good) if good.any() else np.ones(len(spacing))
     table["spacing_m"][present] = spacing
     table["start_m"][present] = np.where(good & (start > 0), start, 0)
 
-    widths = columns_needed(table)[present]
-    # The second bound holds even when every neighbour is corrupt too.
-    limit = np.minimum(
-        _WILD_RATIO * running_median(widths, 7), 10 * _WILD_RATIO * table["count"][present]
-    )
-    wild = ~(widths <= np.minimum(limit, MAX_SAMPLES_PER_SIDE))
+    widths, counts = columns_needed(table)[present], table["count"][present]
+    # Columns that no stored sample fills come from a delay or from the other side's spacing.
+    suspect = (widths > 2 * counts) | (widths > _MANY_SAMPLES)
+    wild = (widths > _WILD_RATIO**2 * counts) | (widths > MAX_SAMPLES_PER_SIDE)
+    if suspect.any():
+        wild |= suspect & (widths > _WILD_RATIO * running_median(widths, 7))
     table["count"][present] *= ~wild
     damage.bad_records += int(wild.sum())
     return bool(good.any())
+
+
+def _stands_out(values: np.ndarray) -> np.ndarray:
+    if values.max() < _WILD_RATIO * values.min():
+        return np.zeros(len(values), bool)
+    return np.abs(np.log(values / running_median(values, 7))) >= np.log(_WILD_RATIO)
 
 
 def ping_spacing(table: np.ndarray) -> np.ndarray:
@@ -117,23 +127,45 @@ def read_samples(table: np.ndarray, files: Sequence[Path], per_side: int) -> np.
 
     def read_block(start: int) -> None:
         rows = slice(start, start + step)
+        windows = _map_echoes(table[rows], files)
         halves = samples[rows, :per_side][:, ::-1], samples[rows, per_side:]
         for side, out in enumerate(halves):
-            _read_side(out, table[rows, side], first[rows, side], stretch[rows, side], files[side])
+            _read_side(
+                out,
+                table[rows, side],
+                first[rows, side],
+                stretch[rows, side],
+                windows.get(files[side]),
+            )
 
     parallel_map(read_block, range(0, len(table), step))
     return samples
 
 
+def _map_echoes(table: np.ndarray, files: Sequence[Path]) -> dict[Path, Window]:
+    """One window on each file, as mapping pages costs as much as copying them."""
+    windows = {}
+    for path in set(files):
+        echoes = table[(table["count"] > 0) & [file == path for file in files]]
+        if len(echoes):
+            ends = echoes["offset"] + echoes["count"] * _SAMPLE_BYTES[echoes["encoding"]]
+            windows[path] = map_window(path, int(echoes["offset"].min()), int(ends.max()))
+    return windows
+
+
 def _read_side(
-    out: np.ndarray, echoes: np.ndarray, first: np.ndarray, stretch: np.ndarray, path: Path
+    out: np.ndarray,
+    echoes: np.ndarray,
+    first: np.ndarray,
+    stretch: np.ndarray,
+    window: Window | None,
 ) -> None:
     """Fill `out`, near range first, one run of like echoes at a time."""
     traits = echoes["count"], echoes["encoding"], echoes["far_first"], first, stretch
     changes = np.flatnonzero(np.diff(np.stack(traits)).any(axis=0)) + 1
     for start, stop in zip([0, *changes], [*changes, len(out)], strict=True):
         rows, near = out[start:stop], int(first[start])
-        values = _stored_values(echoes[start:stop], path)
+        values = _stored_values(echoes[start:stop], window)
         if stretch[start] != 1:
             # Repeating samples keeps the stored values and their speckle; blending would not.
             columns = np.arange(np.rint(values.shape[1] * stretch[start]))
@@ -150,18 +182,22 @@ def _read_side(
             rows[np.isinf(rows)] = np.nan
 
 
-def _stored_values(echoes: np.ndarray, path: Path) -> np.ndarray:
+def _stored_values(echoes: np.ndarray, window: Window | None) -> np.ndarray:
     count, offsets = int(echoes["count"][0]), echoes["offset"]
-    if count == 0:
+    if count == 0 or window is None:
         return np.empty((len(echoes), 0), np.uint8)
     encoding = list(ENCODINGS)[echoes["encoding"][0]]
     stored = np.dtype(_STORED_AS[encoding])
     size = count * stored.itemsize
-    data, base = map_window(path, int(offsets.min()), int(offsets.max()) + size)
+    data, base = window
     every_start = np.ndarray(
         (len(data) - size + 1, count), stored, data, strides=(1, stored.itemsize)
     )
-    values = every_start[offsets - base]
+    steps = np.diff(offsets)
+    if len(steps) and steps[0] > 0 and (steps == steps[0]).all():
+        values = every_start[offsets[0] - base :: steps[0]][: len(offsets)]  # A view: no copy.
+    else:
+        values = every_start[offsets - base]
     if encoding == "ibm":
         values = _from_ibm(values)
     elif encoding == "complex":

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from sonarkit.io.ground import Ground, metres_per_unit
 from sonarkit.io.series import changed, distance_to, running_median, wrapped
 
 _LONGEST_BRIDGE_S = 30.0
@@ -14,19 +15,10 @@ _LONGEST_EXTRAPOLATION_S = 3.0
 _PAUSE_S = 5.0
 _WILD_M, _WILD_STEPS, _WILD_WINDOW = 3.0, 6, 11
 _COARSEST_GRID_M = 20.0
+_WIDEST_SMOOTHING_S = 5.0
 _LONGEST_HEADING_HOLD_S = 2.0
 _COURSE_HALF_WINDOW_S = 3.0
 _SLOWEST_M_S = 0.1
-
-
-def metres_per_unit(y: np.ndarray, geographic: bool) -> np.ndarray:
-    """[2, n] metres in one unit of x and of y, on the WGS 84 ellipsoid for degrees."""
-    if not geographic:
-        return np.ones((2, len(y)))
-    latitude = np.radians(y)
-    flattened = 1 - 0.00669437999014 * np.sin(latitude) ** 2
-    radius = np.radians(6378137.0) / np.sqrt(flattened)
-    return np.stack([radius * np.cos(latitude), radius * 0.99330562000986 / flattened])
 
 
 def is_fix(xy: np.ndarray, geographic: bool) -> np.ndarray:
@@ -51,24 +43,33 @@ def positions_at(
         middle = np.sort(xy[0])[len(time) // 2]
         xy[0] -= 360 * np.rint((xy[0] - middle) / 360)
     sound = _not_wild(time, xy * scale)
-    time, xy = time[sound], xy[:, sound]
+    if sound.any():
+        time, xy = time[sound], xy[:, sound]
 
     fresh = changed(*xy)
     held = (np.diff(np.flatnonzero(fresh), append=len(fresh)) > 1).mean() > 0.1
     steps = np.abs(np.diff(xy[:, fresh] * scale))
     grid_m = grid_m or (_grid_of(steps) if held else 0.0)
-    if fresh.sum() > 1 and grid_m and np.quantile(steps.max(axis=0), 0.9) < 1.5 * grid_m:
-        # These repeats are rounding and not stale fixes: each is as good as the first.
-        knot_time, knots = time, xy
+    if fresh.sum() < 2:
+        positions, interval = np.repeat(xy[:, :1], len(at), axis=1), 0.0
     else:
-        knot_time, knots = _fresh_fixes(time, xy, fresh, held)
-    positions = _interpolate(at, knot_time, knots)
-    if grid_m and fresh.sum() > 2:
-        speed = np.median(np.hypot(*steps) / np.maximum(np.diff(time[fresh]), 1e-3))
-        positions = _smooth(at, positions, min(4 * grid_m / speed, 5.0))
+        intervals = np.diff(time[fresh])
+        interval = float(np.median(intervals))
+        rounded = np.quantile(steps.max(axis=0), 0.9) < 1.5 * grid_m
+        current = _still_true(time, fresh, np.hypot(*steps), 0 if rounded else 3 * interval)
+        time, xy = time[current], xy[:, current]
+        if held and not rounded:
+            # The first fix was already old when logging began.
+            time[0] = min(time[0], time[1] - interval)
+        positions = _interpolate(at, time, xy)
+        if grid_m:
+            speed = np.median(np.hypot(*steps) / intervals)
+            positions = _smooth(at, positions, min(4 * grid_m / speed, _WIDEST_SMOOTHING_S))
 
     before, after = distance_to(time, at)
-    near = np.minimum(before, after) <= _LONGEST_EXTRAPOLATION_S
+    near = np.minimum(before, after) <= max(
+        _LONGEST_EXTRAPOLATION_S, min(interval, _LONGEST_BRIDGE_S)
+    )
     return np.where(near | (before + after <= _LONGEST_BRIDGE_S), positions, np.nan)
 
 
@@ -76,20 +77,17 @@ def _not_wild(time: np.ndarray, metres: np.ndarray) -> np.ndarray:
     """False for a fix, or a burst of up to five, that jumps off the track and back."""
     fresh = changed(*metres)
     points = metres[:, fresh]
-    if points.shape[1] < 2:
+    steps = np.hypot(*np.diff(points))
+    if steps.max(initial=0) <= _WILD_M:
         return np.ones(len(time), bool)
     if points.shape[1] < 5:
         # Too few to judge by their steps, so go by what no survey vessel could do.
         off = np.hypot(*(metres - np.sort(metres)[:, [len(time) // 2]]))
         return off <= 1000 + 50 * (time[-1] - time[0])
     middle = np.stack([running_median(axis, _WILD_WINDOW) for axis in points])
-    off = np.hypot(*(points - middle))
-    sound = off <= _WILD_M
-    if not sound.all():
-        steps = np.hypot(*np.diff(points))
-        usual_step = running_median(np.r_[steps[0], steps], 2 * _WILD_WINDOW + 1)
-        sound = off <= _WILD_M + _WILD_STEPS * usual_step
-    return sound[np.cumsum(fresh) - 1] | ~sound.any()
+    usual_step = running_median(np.r_[steps[0], steps], 2 * _WILD_WINDOW + 1)
+    sound = np.hypot(*(points - middle)) <= _WILD_M + _WILD_STEPS * usual_step
+    return sound[np.cumsum(fresh) - 1]
 
 
 def _grid_of(steps: np.ndarray) -> float:
@@ -113,27 +111,20 @@ def _grid_of(steps: np.ndarray) -> float:
     return float(max(grids))
 
 
-def _fresh_fixes(
-    time: np.ndarray, xy: np.ndarray, fresh: np.ndarray, held: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """The fixes that bring news, with the times at which they were true."""
+def _still_true(
+    time: np.ndarray, fresh: np.ndarray, steps_m: np.ndarray, stale_s: float
+) -> np.ndarray:
+    """The fresh fixes, and those repeats that mean that the vessel had not moved.
+
+    A hold of up to `stale_s` is a wait for the next fix. A longer one is a stop, or just the
+    rounding, unless it ends in a jump: then the receiver had frozen.
+    """
     starts = np.flatnonzero(fresh)
-    if len(starts) < 2:
-        return time[:1], xy[:, :1]
     ends = np.r_[starts[1:], len(time)] - 1
-    intervals = np.diff(time[starts])
-    interval = np.median(intervals)
-    # A long hold that ends in an ordinary step, or never ends, is a stop and not a frozen receiver.
-    steps = np.hypot(*np.diff(xy[:, starts]))
-    ordinary = np.r_[steps <= 2 * np.median(steps), True]
-    stopped = ordinary & (time[ends] - time[starts] > 3 * interval)
-    knots = fresh.copy()
-    knots[ends[stopped]] = True
-    knot_time = time[knots]
-    if held:
-        # The first fix was already old when logging began.
-        knot_time[0] = min(knot_time[0], knot_time[1] - interval)
-    return knot_time, xy[:, knots]
+    paused = time[starts[1:]] - time[ends[:-1]] > _PAUSE_S
+    no_jump = np.r_[(steps_m <= 2.5 * np.median(steps_m)) | paused, True]
+    stopped = no_jump & (time[ends] - time[starts] > stale_s)
+    return fresh | stopped[np.cumsum(fresh) - 1]
 
 
 def _interpolate(at: np.ndarray, time: np.ndarray, xy: np.ndarray) -> np.ndarray:
@@ -182,9 +173,9 @@ def _continued(values: np.ndarray, count: int) -> np.ndarray:
     return np.polyval(fit, np.arange(1, count + 1))
 
 
-def course_made_good(clock: np.ndarray, xy: np.ndarray, geographic: bool) -> np.ndarray:
+def course_made_good(clock: np.ndarray, xy: np.ndarray, ground: Ground) -> np.ndarray:
     """The direction of travel at each ping, carried across stops. NaN if it never moves."""
-    course = np.full(len(clock), np.nan)
+    velocity = np.zeros_like(xy)
     known = np.flatnonzero(np.isfinite(xy[0]))
     for run in _stretches(clock[known]) if len(known) else ():
         pings = known[run]
@@ -193,9 +184,11 @@ def course_made_good(clock: np.ndarray, xy: np.ndarray, geographic: bool) -> np.
         half = np.clip(np.minimum(time - time[0], time[-1] - time), 1.0, _COURSE_HALF_WINDOW_S)
         early, late = np.maximum(time - half, time[0]), np.minimum(time + half, time[-1])
         chord = [np.interp(late, time, a) - np.interp(early, time, a) for a in xy[:, pings]]
-        east, north = chord * metres_per_unit(xy[1, pings], geographic)
-        moving = np.hypot(east, north) > _SLOWEST_M_S * (late - early)
-        course[pings[moving]] = np.degrees(np.arctan2(east, north))[moving]
+        velocity[:, pings] = chord / np.maximum(late - early, 1e-3)
+    east, north = ground.metres(velocity)
+    course = np.where(
+        np.hypot(east, north) > _SLOWEST_M_S, np.degrees(np.arctan2(east, north)), np.nan
+    )
     return headings_at(clock, clock, course, np.inf)
 
 

@@ -35,7 +35,7 @@ _YEAR_2000, _YEAR_2100 = 946_684_800, 4_102_444_800
 class _Pings(Framing):
     marker = re.compile(_MARK)
     _header = re.compile(
-        _MARK + rb"(?:\xa0(....)|[\x80-\xff]....|[^\x21\x80-\xff].){1,64}\x21", re.DOTALL
+        _MARK + rb"(?:\xa0(....)|[\x80-\x9f\xa1-\xff]....|[^\x21\x80-\xff].){1,64}\x21", re.DOTALL
     )
 
     def length(self, data: mmap.mmap, at: int) -> int:
@@ -129,7 +129,7 @@ def decode(path: Path, options: LogOptions, damage: Damage) -> Contents:
         sample_files=(files.get(PORT, some_file), files.get(STARBOARD, some_file)),
         other_files=(recording.dat,) if recording.dat else (),
         frequencies_khz=(frequency := usual(positive(pings["hertz"] / 1000, 5000)),),
-        band=options.choose_band([frequency], str(path)),
+        band=options.choose_band(str(path), [frequency]),
         scale="display",
         notes=notes,
     )

@@ -20,6 +20,7 @@ from sonarkit.io.records import (
     Framing,
     Layout,
     fields_at,
+    joined,
     walk,
 )
 from sonarkit.io.series import positive, usual
@@ -86,6 +87,7 @@ _COUNTS_PER_UNIT = {1: 1000, _DEGREES: 600_000, 3: 10, 4: 100}
 
 class Messages(Framing):
     marker = re.compile(rb"\x01\x16.{13}\x00", re.DOTALL)
+    sizing = ((0, "<u2"), (12, "<u4"))
     _start = struct.Struct("<H10xI").unpack_from
 
     def length(self, data: mmap.mmap, at: int) -> int:
@@ -111,22 +113,19 @@ def decode(path: Path, options: LogOptions, damage: Damage) -> Contents:
         attitudes.append(
             fields_at(batch.data, batch.starts[sensed] + _HEADER_BYTES, _ATTITUDE_FIELDS)
         )
-    found = _readable(np.concatenate(traces), path, damage)
+    found = _readable(joined(traces), path, damage)
 
-    # One stray message is a corrupt header, and must not be taken for the highest frequency.
-    tally = np.bincount(found["subsystem"])
-    subsystems = np.flatnonzero(tally > tally.max() / 20)
-    damage.bad_records += int(tally.sum() - tally[subsystems].sum())
+    subsystems, tally = np.unique(found["subsystem"], return_counts=True)
     frequencies = tuple(_frequency_khz(found, found["subsystem"] == each) for each in subsystems)
-    band = options.choose_band(frequencies, str(path))
+    band = options.choose_band(str(path), frequencies, tally.tolist())
     chosen = found["subsystem"] == subsystems[band]
     newer = chosen & (found["type"] == _SONAR)
-    found = found[newer if newer.sum() >= chosen.sum() / 4 else chosen & ~newer]
+    found = found.compress(newer if newer.sum() >= chosen.sum() / 4 else chosen & ~newer)
 
     table, first = pair_sides(_echoes(found), found["side"].astype(np.int8), found["number"])
     return Contents(
         echoes=table,
-        readings=_readings(found[first], sentences, np.concatenate(attitudes)),
+        readings=_readings(found.take(first), sentences, joined(attitudes)),
         sample_files=(path, path),
         frequencies_khz=frequencies,
         band=band,
@@ -160,7 +159,7 @@ def _readable(traces: np.ndarray, path: Path, damage: Damage) -> np.ndarray:
     damage.bad_records += int((~sound).sum())
     if not sound.any():
         raise no_side_scan(path, damage, "only sub-bottom, bathymetry or sensor messages")
-    return traces if sound.all() else traces[sound]
+    return traces.compress(sound)
 
 
 def _sentences(batch: Batch, headers: np.ndarray) -> list[tuple[float, bytes]]:

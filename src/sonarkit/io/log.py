@@ -113,11 +113,11 @@ def make_log(format: str, contents: Contents, damage: Damage, options: LogOption
         echoes, sample_files = echoes[:, ::-1].copy(), (sample_files[1], sample_files[0])
 
     ranged = mend_ranges(echoes, damage)
-    sound = echoes["count"].any(axis=1)
-    if not sound.any():
+    sound = np.flatnonzero(echoes["count"].any(axis=1))
+    if not len(sound):
         raise no_side_scan(files[0], damage, "their ranges are corrupt")
     track = make_track(contents.readings, options, notes)[sound]
-    echoes = echoes[sound]
+    echoes = echoes.take(sound, axis=0)
     spacing_m, columns = ping_spacing(echoes), columns_needed(echoes).max(axis=1)
     if options.spacing_m or not ranged:
         spacing_m = np.full(len(echoes), options.spacing_m or _ASSUMED_SPACING_M, np.float64)

@@ -61,7 +61,6 @@ class Frames(Framing):
     def __init__(self, version: int) -> None:
         self._version = version
         self._header_sizes = (_SHORTEST_HEADER[version], _USUAL_HEADER[version])
-        self._layout = {name: _LAYOUTS[version][name] for name in ("length", "channel", "count")}
         self._start = struct.Struct("<I24xH2xHH" if version == 2 else "<I4xH2xH30xH").unpack_from
 
     def length(self, data: mmap.mmap, at: int) -> int:
@@ -88,12 +87,16 @@ class Frames(Framing):
 
     def candidates(self, data: mmap.mmap, start: int, stop: int) -> Iterator[int]:
         stop = min(stop, len(data) - _SHORTEST_HEADER[self._version] + 1)
+        layout = _LAYOUTS[self._version]
         for first in range(start, stop, 2**13):
             at = np.arange(first, min(first + 2**13, stop))
-            found = fields_at(data, at, self._layout)
-            header = found["length"] - found["count"]
+            claimed, length, count = (
+                values_at(data, slice(first + offset, at[-1] + 1 + offset), dtype)
+                for offset, dtype in ((0, "<u4"), layout["length"], layout["count"])
+            )
+            header = length - count
             sized = (header == self._header_sizes[0]) | (header == self._header_sizes[1])
-            yield from at[sized | (values_at(data, at, "<u4") == (self.base + at) % 2**32)].tolist()
+            yield from at[sized | (claimed == (self.base + at).astype(np.uint32))].tolist()
 
 
 def version_of(head: bytes) -> int | None:
@@ -149,7 +152,7 @@ def decode(version: int, path: Path, options: LogOptions, damage: Damage) -> Con
         readings=_readings(pings, frames),
         sample_files=(path, path),
         frequencies_khz=(frequency,),
-        band=options.choose_band([frequency], str(path)),
+        band=options.choose_band(str(path), [frequency]),
         scale="display",
     )
 

@@ -16,7 +16,7 @@ class LogOptions:
 
     Attributes:
         frequency_khz: Which frequency of several to read; the nearest within 25% is taken.
-            The default is the highest.
+            The default is the highest that was on for a fair part of the log.
         band: The same choice by place, from 0 for the lowest, for logs that name no frequency.
         crs: The coordinate system of a log in metres. A log in degrees ignores it.
         layback_m: Distance of the sonar astern of the ship, in place of the logged one.
@@ -53,8 +53,10 @@ class LogOptions:
         if not all(map(math.isfinite, offsets)):
             raise OptionError("layback_m, lever_arm_m and latency_s must be finite numbers")
 
-    def choose_band(self, frequencies_khz: Sequence[float | None], name: str) -> int:
-        """The index of the wanted band, among a log's bands in rising order."""
+    def choose_band(
+        self, name: str, frequencies_khz: Sequence[float | None], echoes: Sequence[int] = (1,)
+    ) -> int:
+        """The index of the wanted band, among bands in rising order with so many echoes each."""
         if self.band is not None:
             if not 0 <= self.band < len(frequencies_khz):
                 raise InputError(
@@ -63,7 +65,7 @@ class LogOptions:
             return self.band
         wanted = self.frequency_khz
         if wanted is None or list(frequencies_khz) == [None]:
-            return len(frequencies_khz) - 1
+            return max(i for i, count in enumerate(echoes) if count >= max(echoes) / 4)
         misses = [abs(khz / wanted - 1) if khz else math.inf for khz in frequencies_khz]
         if min(misses) > _FREQUENCY_TOLERANCE:
             raise InputError(

@@ -15,9 +15,12 @@ from sonarkit.errors import InputError
 
 Layout = dict[str, tuple[int, str]]
 """Field name to byte offset and NumPy type."""
+Window = tuple[mmap.mmap, int]
+"""Mapped bytes, and the offset in the file of the first."""
 
 MAX_RECORD_BYTES = 2**24
-_BATCH_BYTES = 2**24
+_BATCH_BYTES = 2**25
+_STEADY_RECORDS = 16
 
 
 @dataclass
@@ -56,6 +59,7 @@ class Framing:
     """How a format marks where its records start and end."""
 
     marker: re.Pattern[bytes]
+    sizing: tuple[tuple[int, str], ...] = ()  # fields that alone decide `length`, if there are such
     base = 0  # where in the file `data` begins
 
     def length(self, data: mmap.mmap, at: int) -> int:
@@ -98,11 +102,8 @@ def holds_records(path: Path, framing: Framing) -> bool:
     return False
 
 
-def map_window(path: Path, start: int, stop: int) -> tuple[mmap.mmap, int]:
-    """Map bytes [start, stop), and give the file offset of the map's first byte.
-
-    The pages are released when the last array that views them goes.
-    """
+def map_window(path: Path, start: int, stop: int) -> Window:
+    """Map bytes [start, stop). The pages are released when the last array that views them goes."""
     base = start - start % mmap.ALLOCATIONGRANULARITY
     with path.open("rb") as file:
         try:
@@ -122,7 +123,9 @@ def walk(path: Path, position: int, framing: Framing, damage: Damage) -> Iterato
         framing.base = base
         at, end = position - base, len(data)
         stop = min(at + _BATCH_BYTES, end)
-        starts, lengths = [], []
+        starts: list[int] = []
+        lengths: list[int] = []
+        streak = 0
         length = framing.length(data, at)
         while at < stop:
             if lost_from is not None:
@@ -141,6 +144,12 @@ def walk(path: Path, position: int, framing: Framing, damage: Damage) -> Iterato
                 starts.append(at)
                 lengths.append(length)
                 known_lengths.add(length)
+                streak = streak + 1 if following == length else 0
+                if streak > _STEADY_RECORDS and framing.sizing:
+                    alike = _count_alike(framing, data, after, length, stop, 16 * streak)
+                    starts += range(after, after + alike * length, length)
+                    lengths += [length] * alike
+                    after, streak = after + alike * length, alike
                 at, length = after, following
             else:
                 lost_from = base + at
@@ -150,6 +159,18 @@ def walk(path: Path, position: int, framing: Framing, damage: Damage) -> Iterato
             yield Batch(data, base, np.array(starts), np.array(lengths))
     if lost_from is not None:
         damage.skip(lost_from, size, size)
+
+
+def _count_alike(
+    framing: Framing, data: mmap.mmap, at: int, length: int, stop: int, most: int
+) -> int:
+    """How many records from `at` on have its length and are followed by one more such."""
+    starts = np.arange(at, min(stop - length, at + most * length), length)
+    alike = np.ones(len(starts), bool)
+    for offset, dtype in framing.sizing:
+        values = values_at(data, starts + offset, dtype)
+        alike &= values == values[:1]
+    return max(int(np.cumprod(alike).sum()) - 1, 0)
 
 
 def _next_record(
@@ -166,7 +187,7 @@ def _next_record(
     return stop
 
 
-def values_at(data: mmap.mmap | bytes, starts: np.ndarray, dtype: str) -> np.ndarray:
+def values_at(data: mmap.mmap | bytes, starts: np.ndarray | slice, dtype: str) -> np.ndarray:
     """One value from each byte offset, aligned or not."""
     count = max(len(data) - np.dtype(dtype).itemsize + 1, 0)
     return np.ndarray(count, dtype, data, strides=(1,))[starts]
@@ -178,6 +199,11 @@ def fields_at(data: mmap.mmap | bytes, starts: np.ndarray, layout: Layout) -> np
     for name, (offset, dtype) in layout.items():
         table[name] = values_at(data, starts + offset, dtype)
     return table
+
+
+def joined(tables: list[np.ndarray]) -> np.ndarray:
+    """Concatenate tables of one type as bytes; NumPy would copy them field by field."""
+    return np.concatenate([table.view(np.uint8) for table in tables]).view(tables[0].dtype)
 
 
 def structure(layout: Layout, size: int) -> np.dtype:

@@ -1,17 +1,20 @@
 """From what a log says about navigation to the transducer's `Track`, alike for all makers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
-from sonarkit.errors import OptionError
 from sonarkit.io.clock import steady_clock
-from sonarkit.io.fixes import course_made_good, headings_at, is_fix, metres_per_unit, positions_at
+from sonarkit.io.fixes import course_made_good, headings_at, is_fix, positions_at
+from sonarkit.io.ground import Ground
 from sonarkit.io.options import LogOptions
 from sonarkit.io.series import changed, fill_gaps, positive, running_median, usual, wrapped
 from sonarkit.model import LONGITUDE_LATITUDE, Track
 
 _LONGEST_LAYBACK_M = 20_000.0
+_SAME_PLACE_M = 0.5
 _DEEPEST_M = 12_000.0
 _NEAR_NORTH_DEG = 4.0
 
@@ -68,13 +71,21 @@ def make_track(readings: Readings, options: LogOptions, notes: list[str]) -> Tra
     crs = LONGITUDE_LATITUDE if geographic else options.crs
     if crs is None and np.isfinite([sensor, ship]).any():
         notes.append("positions are metres in a coordinate system that the log does not name")
-    axes = _ground_axes(np.where(np.isnan(sensor), ship, sensor), geographic, crs)
+    ground = Ground.along(np.where(np.isnan(sensor), ship, sensor), geographic, crs)
 
-    heading = _headings(readings, clock, sensor, ship, geographic, axes, notes)
-    xy, arm = _tow_geometry(readings, options, sensor, ship, heading, geographic, axes, notes)
+    course = cache(
+        lambda: course_made_good(clock, sensor if np.isfinite(sensor).any() else ship, ground)
+    )
+    heading = _headings(readings, clock, course, notes)
+    apart = ground.metres(sensor - ship)
+    if not options.layback_m and _fixed_to_north(apart, course, readings):
+        turned = ship + ground.steps(apart, heading)
+        sensor = np.where(np.isnan(turned), sensor, turned)
+        notes.append("the recorder laid its tow offset due south; it was turned to lie astern")
+    xy, arm = _tow_geometry(readings, options, sensor, ship, usual(np.hypot(*apart)) or 0.0, notes)
     if arm.any():
         # With no heading the offset has no direction, and the logged position is the best left.
-        xy = xy + np.nan_to_num(np.einsum("nij,jn->in", axes, _turned(arm, heading)))
+        xy = xy + np.nan_to_num(ground.steps(arm, heading))
     return Track(
         time=readings.time,
         x=wrapped(xy[0]) if geographic else xy[0],
@@ -128,48 +139,8 @@ def _positions(
     return xy
 
 
-def _ground_axes(xy: np.ndarray, geographic: bool, crs: str | None) -> np.ndarray:
-    """[ping, 2, 2] matrices from metres east and north to steps in the log's coordinates."""
-    if geographic or crs is None:
-        scale = metres_per_unit(np.nan_to_num(xy[1]), geographic)
-        return np.eye(2) / scale.T[:, None, :]
-    from pyproj import CRS, Transformer
-    from pyproj.exceptions import ProjError
-
-    try:
-        projected = CRS(crs).is_projected
-        project = Transformer.from_crs(LONGITUDE_LATITUDE, crs, always_xy=True).transform
-    except ProjError:
-        projected = False
-    if not projected:
-        raise OptionError(f"{crs} is not a projected coordinate system; pass one like EPSG:32631")
-    place = np.array(project(*xy, direction="INVERSE"))
-    metre = np.eye(2)[:, :, None] / metres_per_unit(place[1], geographic=True)
-    here = np.array(project(*place))
-    axes = np.array([project(*(place + step)) - here for step in metre]).T
-    return np.where(np.isfinite(axes), axes, np.eye(2))
-
-
-def _on_ground(axes: np.ndarray, steps: np.ndarray) -> np.ndarray:
-    """[2, n] steps in the log's coordinates as metres east and north."""
-    (a, b), (c, d) = axes.transpose(1, 2, 0)
-    return np.stack([d * steps[0] - b * steps[1], a * steps[1] - c * steps[0]]) / (a * d - b * c)
-
-
-def _turned(arm: np.ndarray, heading_deg: np.ndarray) -> np.ndarray:
-    """[2, n] metres starboard and forward as metres east and north."""
-    sin, cos = np.sin(np.radians(heading_deg)), np.cos(np.radians(heading_deg))
-    return np.stack([arm[0] * cos + arm[1] * sin, arm[1] * cos - arm[0] * sin])
-
-
 def _headings(
-    readings: Readings,
-    clock: np.ndarray,
-    sensor: np.ndarray,
-    ship: np.ndarray,
-    geographic: bool,
-    axes: np.ndarray,
-    notes: list[str],
+    readings: Readings, clock: np.ndarray, course: Callable[[], np.ndarray], notes: list[str]
 ) -> np.ndarray:
     heading = np.full(len(clock), np.nan)
     for source in readings.headings:
@@ -181,12 +152,8 @@ def _headings(
     compass_works = np.nan_to_num(readings.headings[0].values).any()
     logged = np.isfinite(heading)
     if not logged.all():
-        course = course_made_good(clock, sensor if np.isfinite(sensor).any() else ship, geographic)
-        if not geographic:
-            steps = np.stack([np.sin(np.radians(course)), np.cos(np.radians(course))])
-            course = np.degrees(np.arctan2(*_on_ground(axes, steps))) % 360 % 360
-        heading = np.where(logged, heading, course)
-        if not logged.any() and np.isfinite(course).any():
+        heading = np.where(logged, heading, course())
+        if not logged.any() and np.isfinite(heading).any():
             notes.append("no heading was logged, so the direction of the track stands in for it")
     if compass_works:
         # Then a run of zeros means north if a reading beside it says so, or else the track does.
@@ -202,42 +169,29 @@ def _tow_geometry(
     options: LogOptions,
     sensor: np.ndarray,
     ship: np.ndarray,
-    heading: np.ndarray,
-    geographic: bool,
-    axes: np.ndarray,
+    apart_m: float,
     notes: list[str],
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positions to start from, and the [2, n] metres starboard and forward to the sonar."""
     layback = _layback(readings, options)
-    steps = sensor - ship
-    if geographic:
-        steps[0] = wrapped(steps[0])
-    apart = _on_ground(axes, steps)
-    distance = usual(np.hypot(*apart)) or 0.0
-    typical = usual(np.abs(layback[layback != 0])) or 0.0
-    corrected = distance > max(typical / 2, 0.5) and not options.layback_m
-
-    xy = np.where(np.isnan(sensor), ship, sensor)
-    arm = np.zeros_like(xy)
-    # Pings whose position is still the antenna's.
-    raw = np.isnan(sensor[0]) if corrected else np.ones(len(heading), bool)
-    if options.layback_m:
-        xy = np.where(np.isnan(ship), sensor, ship)
-    elif corrected and _fixed_to_north(apart, heading, readings):
-        xy, arm = np.where(np.isnan(apart), xy, ship), np.nan_to_num(apart)
-        notes.append("the recorder laid its tow offset due south; it was turned to lie astern")
-    elif corrected and typical:
+    typical = usual(layback[layback != 0]) or 0.0
+    corrected = apart_m > max(typical / 2, _SAME_PLACE_M) and not options.layback_m
+    first, second = (ship, sensor) if options.layback_m else (sensor, ship)
+    xy = np.where(np.isnan(first), second, first)
+    # The pings whose position is still the antenna's.
+    raw = np.isnan(sensor[0]) | (not corrected)
+    if corrected and typical:
         notes.append(f"the layback of {typical:.1f} m is already in the logged positions")
-    elif corrected:
-        layback = np.full(len(heading), distance)
-    if typical and not corrected:
+    elif typical:
         notes.append(f"positions were moved astern by the layback, typically {typical:.1f} m")
-    arm[1] -= layback * raw
+    elif corrected:
+        layback[:] = apart_m
+    arm = np.outer([0, -1], layback * raw)
 
     if options.lever_arm_m is None:
         lever = np.outer(readings.antenna_arm_m, raw) + np.c_[list(readings.transducer_arm_m)]
     else:
-        lever = np.outer(options.lever_arm_m, np.ones(len(heading)))
+        lever = np.outer(options.lever_arm_m, np.ones(len(raw)))
     if lever.any():
         starboard, forward = np.median(lever, axis=1)
         notes.append(f"lever arm applied: {starboard:.2f} m starboard, {forward:.2f} m forward")
@@ -247,7 +201,7 @@ def _tow_geometry(
 def _layback(readings: Readings, options: LogOptions) -> np.ndarray:
     count = len(readings.time)
     if options.layback_m is not None or readings.layback_m is None:
-        return np.full(count, options.layback_m or 0.0)
+        return np.full(count, options.layback_m or 0, np.float64)
     # Writers disagree on the sign, and no towfish swims ahead of its ship.
     logged = positive(np.abs(readings.layback_m), _LONGEST_LAYBACK_M)
     known = np.isfinite(logged)
@@ -258,15 +212,18 @@ def _layback(readings: Readings, options: LogOptions) -> np.ndarray:
     return np.where(np.abs(logged - middle) > 1 + 0.2 * middle, middle, logged)
 
 
-def _fixed_to_north(apart: np.ndarray, heading: np.ndarray, readings: Readings) -> bool:
+def _fixed_to_north(
+    apart: np.ndarray, course: Callable[[], np.ndarray], readings: Readings
+) -> bool:
     """Whether the sonar was put behind a ship taken to head north, whatever its real course."""
     no_heading = not np.nan_to_num(readings.headings[0].values).any()
-    bearing = np.degrees(np.arctan2(-apart[0], -apart[1]))
-    bearing, heading = bearing[np.isfinite(bearing)], heading[np.isfinite(bearing)]
-    if not (no_heading or readings.zero_ship_heading) or not len(bearing):
+    towed = np.hypot(*apart) > _SAME_PLACE_M
+    if not (no_heading or readings.zero_ship_heading) or towed.mean() < 0.5:
         return False
-    steady = np.quantile(np.abs(bearing - np.median(bearing)), 0.9) < 1
-    # The sonar may lie a little to one side by design, and then only a gross miss is proof.
-    southward = abs(np.median(bearing))
-    miss = np.quantile(np.abs(wrapped(heading - bearing)), 0.75)
-    return bool(steady and southward < 30 and miss > (5 if southward < 0.5 else 45))
+    bearing = np.degrees(np.arctan2(*-apart[:, towed]))
+    off_north = abs(np.median(bearing))
+    if off_north > 30 or np.quantile(np.abs(bearing - np.median(bearing)), 0.9) > 1:
+        return False
+    # A sonar not exactly due south may be there by design, and then only a gross miss is proof.
+    miss = np.quantile(np.abs(wrapped(course()[towed] - bearing)), 0.75)
+    return bool(miss > (5 if off_north < 0.5 else 45))

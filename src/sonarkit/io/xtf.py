@@ -20,6 +20,7 @@ from sonarkit.io.records import (
     Damage,
     Framing,
     fields_at,
+    joined,
     structure,
     values_at,
     walk,
@@ -35,6 +36,7 @@ _LONGEST_ARM_M = 500
 
 class _Packets(Framing):
     marker = re.compile(rb"\xce\xfa.{11}\x00", re.DOTALL)
+    sizing = ((0, "<u2"), (10, "<u4"))
     _start = struct.Struct("<H8xI").unpack_from
 
     def length(self, data: mmap.mmap, at: int) -> int:
@@ -64,13 +66,14 @@ def decode(path: Path, options: LogOptions, damage: Damage) -> Contents:
     pings, channels, sensors = _scan(path, header, damage)
     bands = _bands(header, channels)
     if not bands:
-        described = np.isin(header.channels["kind"], (xtf.PORT, xtf.STARBOARD)).any()
-        held = "none was recorded" if described else "only multibeam, sub-bottom or navigation"
+        declared = np.isin(header.channels["kind"], (xtf.PORT, xtf.STARBOARD)).any()
+        held = "none was recorded" if declared else "only multibeam, sub-bottom or navigation"
         raise no_side_scan(path, damage, held)
     frequencies = tuple(khz for khz, _ in bands)
-    band = options.choose_band(frequencies, str(path))
+    tally = np.bincount(channels["index"])
+    band = options.choose_band(str(path), frequencies, [tally[both].sum() for _, both in bands])
     indices = bands[band][1]
-    channels = channels[np.isin(channels["index"], indices)]
+    channels = channels.compress(np.isin(channels["index"], indices))
     described = header.channels[indices]
     ground_range = bool((described["correction"] == xtf.GROUND_RANGE).all())
 
@@ -93,7 +96,7 @@ def decode(path: Path, options: LogOptions, damage: Damage) -> Contents:
         notes.append("the port side is stored near range first, unlike most XTF; it was turned")
     return Contents(
         echoes=table,
-        readings=_readings(header, described, pings[packet[first]], sensors, options, notes),
+        readings=_readings(header, described, pings.take(packet[first]), sensors, options, notes),
         sample_files=(path, path),
         frequencies_khz=frequencies,
         band=band,
@@ -143,8 +146,8 @@ def _scan(
         total += len(starts)
     if not total:
         return np.empty(0), np.empty(0, _LOCATED), {}
-    joined = {kind: np.concatenate(parts) for kind, parts in sensors.items()}
-    return np.concatenate(pings), np.concatenate(channels), joined
+    by_type = {kind: joined(parts) for kind, parts in sensors.items()}
+    return joined(pings), joined(channels), by_type
 
 
 _LOCATED = np.dtype(
@@ -163,7 +166,7 @@ def _channels(
     tries = [_step_through(batch, starts, pings, header.channels, *habit) for habit in habits]
     channels, bad = max(tries, key=lambda found: (found[0]["slant_range"] > 0).sum() - found[1])
     damage.bad_records += bad + int((pings["channels"] == 0).sum())
-    return channels[np.argsort(channels["offset"])]
+    return channels.take(np.argsort(channels["offset"], kind="stable"))
 
 
 def _step_through(
@@ -199,10 +202,10 @@ def _step_through(
         located = np.empty(len(packets), _LOCATED)
         located[list(xtf.CHANNEL)] = fields
         located["packet"], located["offset"] = packets, batch.base + first
-        found.append(located[sound & (size > 0)])
+        found.append(located.compress(sound & (size > 0)))
         at[packets] = first + size + padded * (-size % 64)
         packets = packets[sound]
-    return np.concatenate(found), bad
+    return joined(found), bad
 
 
 def _bands(header: _Header, channels: np.ndarray) -> list[tuple[float | None, list[int]]]:

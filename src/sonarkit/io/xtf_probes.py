@@ -6,7 +6,7 @@ import numpy as np
 
 from sonarkit.io.echoes import read_samples
 
-_PROBED_PINGS = 32
+_PROBED_PINGS = 24
 _PROFILE_BINS = 64
 
 
@@ -34,7 +34,8 @@ def port_looks_near_first(table: np.ndarray, path: Path) -> bool:
     samples = _probe(both[both["count"][:, 0] == counts[len(counts) // 2]], path)
     if not np.isfinite(samples).all():
         return False
-    sides = np.abs(samples, dtype=np.float64).reshape(len(samples), 2, -1)
+    sides = samples.reshape(len(samples), 2, -1)
+    sides = np.abs(sides[:, :, :: max(sides.shape[2] // 512, 1)], dtype=np.float64)
     # Test patterns have no speckle, and their shape says nothing about range.
     if np.abs(np.diff(sides, n=2)).mean() <= 0.05 * sides.mean():
         return False
