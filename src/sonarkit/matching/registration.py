@@ -79,7 +79,7 @@ class Registration:
         sigma_px: (N,) standard uncertainty of each tie along one axis, in B's pixels.
         confidence: From 0 to 1; 0 when declined.
         local: What is added after `matrix` because tracks wander, or None.
-        shape_b: Rows and columns of B, which `sonarkit.match` fills in.
+        shape_b, nodata: B's rows and columns, and the no-data value that `match` was given.
     """
 
     ok: bool
@@ -93,6 +93,7 @@ class Registration:
     confidence: float
     local: LocalWarp | None = None
     shape_b: tuple[int, ...] | None = field(default=None, kw_only=True)
+    nodata: float | None = field(default=None, kw_only=True)
 
     @classmethod
     def declined(cls, reason: str, method: str, shape_a: tuple[int, ...]) -> Self:
@@ -109,9 +110,14 @@ class Registration:
         )
 
     @property
+    def mirrored(self) -> bool:
+        """Whether B shows the ground turned over, as a waterfall does against a map."""
+        return self.ok and bool(np.linalg.det(self.matrix) < 0)
+
+    @property
     def rotation_deg(self) -> float:
-        """How far the ground appears turned in B, clockwise on the screen."""
-        return rotation_deg_of(self.matrix)
+        """How far the ground is turned clockwise in B; if mirrored, after turning A upside down."""
+        return rotation_deg_of(self.matrix * [1, -1 if self.mirrored else 1, 1])
 
     @property
     def scale(self) -> float:
@@ -131,17 +137,16 @@ class Registration:
             raise InputError(f"the points have shape {points.shape}; pass (x, y) or N x 2")
         return self._to_b(points)
 
-    def warp(self, b: Image, *, nodata: float | None = None) -> np.ndarray:
+    def warp(self, b: Image) -> np.ndarray:
         """B, or any image on B's grid, resampled onto A's: float32, NaN where B has no data."""
         self._require_ok()
-        values = values_of(b, nodata)
+        values = values_of(b, self.nodata)
         if self.shape_b not in (None, values.shape):
             raise InputError(
                 f"{name_of(b)} has shape {values.shape} but B had {self.shape_b}; "
                 "pass the second image of the match, or one on its grid"
             )
-        finest = np.linalg.svd(self.matrix[:2, :2], compute_uv=False).min()
-        return resample(values, self._to_b, self.shape_a, scale=finest)
+        return resample(values, self._to_b, self.shape_a, scale=least_scale_of(self.matrix))
 
     def _to_b(self, xy: np.ndarray) -> np.ndarray:
         moved = apply_matrix(self.matrix, xy)
@@ -160,3 +165,8 @@ def rotation_deg_of(matrix: np.ndarray) -> float:
 def scale_of(matrix: np.ndarray) -> float:
     """The factor by which `matrix` changes lengths, as a geometric mean over directions."""
     return math.sqrt(abs(matrix[0, 0] * matrix[1, 1] - matrix[0, 1] * matrix[1, 0]))
+
+
+def least_scale_of(matrix: np.ndarray) -> float:
+    """The same factor in the direction where it is least."""
+    return float(np.linalg.svd(matrix[:2, :2], compute_uv=False).min())
