@@ -1,3 +1,5 @@
+"""`sonarkit simulate`."""
+
 from pathlib import Path
 from typing import Annotated
 

@@ -1,5 +1,7 @@
 """Find the first echo from the bed in every ping."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from sonarkit.correction import _kernels
@@ -30,6 +32,23 @@ _MIN_CONTRAST = 0.15
 _MIN_SIGMAS = 2.0
 
 
+@dataclass(frozen=True, eq=False)
+class _Edges:
+    """Evidence for the bed at the near edge of each [ping, cell], in natural logarithms.
+
+    Attributes:
+        contrast: How much brighter it stays past the edge than it was before.
+        broad_contrast: The same between ranges well past and well before, whatever lies between.
+        dimness: How far the echo past the edge falls short of the ping's strongest lasting one.
+        noise: The spread of `contrast` that speckle causes, for each ping.
+    """
+
+    contrast: np.ndarray
+    broad_contrast: np.ndarray
+    dimness: np.ndarray
+    noise: np.ndarray
+
+
 def track_bottom(swath: Swath, *, min_altitude_m: float = 0.3) -> np.ndarray:
     """The range of the first echo from the bed in each ping, in metres, or NaN where unknown.
 
@@ -58,18 +77,17 @@ def track_bottom(swath: Swath, *, min_altitude_m: float = 0.3) -> np.ndarray:
     floor = _FLOOR * np.where(brightest > 0, brightest, np.nan)[..., None]
     levels = np.log(np.maximum(cells, 0) + floor)
 
-    contrast, noise, broad_contrast = _edge_contrast(levels)
-    contrast[:, edges_m[:-1] < min_altitude_m] = np.nan
-    path = _best_path(contrast, edges_m[:-1], logged_m)
-    pings = np.arange(len(swath))
-    found = running_median(contrast[pings, path], 4)
-    sure = found > np.fmax(_MIN_CONTRAST, _MIN_SIGMAS * running_median(noise, 8))
-    altitude_m = np.where(sure, _refine(swath, edges_m[path], floor), np.nan)
+    edges = _find_edges(levels)
+    edges.contrast[:, edges_m[:-1] < min_altitude_m] = np.nan
+    path = _best_path(edges, edges_m[:-1], logged_m)
+    refined_m = np.where(_is_clear(edges, path), _refine(swath, edges_m[path]), np.nan)
+    median_m = running_median(refined_m, 3)
+    tracked_m = np.where(np.isnan(median_m), np.nan, running_mean(median_m, 1))
 
-    logged_cell = np.searchsorted(edges_m, logged_m).clip(max=contrast.shape[1] - 1)
-    support = running_median(broad_contrast[pings, logged_cell], 4)
-    denied = (support < _MIN_CONTRAST) & (logged_m < edges_m[-2])
-    return np.where(sure | denied, altitude_m, _scaled_to(altitude_m, logged_m))
+    logged_cell = np.searchsorted(edges_m, logged_m).clip(max=levels.shape[2] - 1)
+    support = running_median(edges.broad_contrast[np.arange(len(swath)), logged_cell], 4)
+    denied = (support < _MIN_CONTRAST) | (logged_m >= swath.spacing_m * swath.samples_per_side)
+    return np.where(np.isfinite(tracked_m) | denied, tracked_m, _scaled_to(tracked_m, logged_m))
 
 
 def fill_altitude(altitude_m: np.ndarray) -> np.ndarray:
@@ -95,8 +113,7 @@ def _cell_edges(swath: Swath) -> np.ndarray:
     return spacing_m * np.concatenate([np.arange(min(knee, int(reach))), grown])
 
 
-def _edge_contrast(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """How much brighter it stays past each cell's near edge, its noise, and a laxer form."""
+def _find_edges(levels: np.ndarray) -> _Edges:
     count = levels.shape[2]
     known = np.isfinite(levels)
     padding = ((0, 0), (0, 0), (_WATER_CELLS + 1, _BED_WINDOWS[-1][1]))
@@ -114,11 +131,14 @@ def _edge_contrast(levels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     # Noise is what differs between a ping and the next, and not between a ping's own cells.
     change = np.diff(first, axis=0, prepend=np.nan).reshape(len(levels), -1)[:, ::_EDGE_CELLS]
     noise = known_median(np.abs(change - known_median(change)[:, None]))
-    return known_mean(contrast, axis=1), noise, known_mean(third - water, axis=1)
+    dimness = np.fmax.reduce(third, axis=2, keepdims=True) - third
+    both_sides = (known_mean(values, axis=1) for values in (contrast, third - water, dimness))
+    return _Edges(*both_sides, noise=noise)
 
 
-def _best_path(contrast: np.ndarray, ranges_m: np.ndarray, logged_m: np.ndarray) -> np.ndarray:
-    scores = np.fmax(contrast, 0)
+def _best_path(edges: _Edges, ranges_m: np.ndarray, logged_m: np.ndarray) -> np.ndarray:
+    # Reverberation from the surface starts with an edge and lasts too, but is fainter than the bed.
+    scores = np.fmax(edges.contrast * np.exp(-0.3 * np.nan_to_num(edges.dimness)), 0)
     scores /= np.maximum(running_median(scores.max(axis=1), 16), _MIN_CONTRAST)[:, None]
     near_logged = np.abs(ranges_m - logged_m[:, None]) < _LOGGED_TOLERANCE * logged_m[:, None]
     path = np.empty(len(scores), np.int64)
@@ -126,19 +146,33 @@ def _best_path(contrast: np.ndarray, ranges_m: np.ndarray, logged_m: np.ndarray)
     return path
 
 
-def _refine(swath: Swath, coarse_m: np.ndarray, floor: np.ndarray) -> np.ndarray:
+def _is_clear(edges: _Edges, path: np.ndarray) -> np.ndarray:
+    """Where the path is on a real edge. A fainter one will do in a stretch that is mostly clear."""
+    contrast = edges.contrast[np.arange(len(path)), path]
+    needed = np.fmax(_MIN_CONTRAST, _MIN_SIGMAS * running_median(edges.noise, 8))
+    clarity = running_median(contrast, 4) / needed
+    lax = (clarity > 0.4) & (running_median(clarity, 32) > 1)
+    return np.isfinite(contrast) & ((clarity > 1) | lax)
+
+
+def _refine(swath: Swath, coarse_m: np.ndarray) -> np.ndarray:
     """The steepest rise near a smoothed copy of the path, pooled over a few pings."""
-    search, window = 8, 6
+    before, after, window = 8, 14, 4
     guide_m = running_mean(running_median(coarse_m, 2), 2)
     step_m = np.maximum(guide_m * _CELL_GROWTH / 4, swath.spacing_m / 2)
-    offsets = np.arange(-search - window, search + window + 1)
+    offsets = np.arange(-before - window, after + window + 1)
     cells = side_means(swath, guide_m[:, None] + step_m[:, None] * offsets)
-    sums = np.pad(known_mean(np.log(np.maximum(cells, 0) + floor), 1), ((0, 0), (1, 0))).cumsum(1)
+    level = known_mean(cells, axis=2)[..., None]
+    shapes = running_mean(cells / np.where(level > 0, level, np.nan), 1)
+    # On a slope the uphill side hears the bed early. The later side hears what lies straight below.
+    shape = np.fmin(shapes[:, 0], shapes[:, 1])
+    # Plain logarithms would put a blurred edge early, and plain amplitudes a faint one late.
+    sums = np.pad(np.log(np.maximum(shape, 0) + 0.7), ((0, 0), (1, 0))).cumsum(axis=1)
     rise = sums[:, 2 * window :] - 2 * sums[:, window:-window] + sums[:, : -2 * window]
-    rise = np.nan_to_num(running_mean(rise, 2))
+    rise = np.nan_to_num(running_mean(rise, 1))
     peak = np.maximum(rise - 0.85 * rise.max(axis=1, keepdims=True), 0) + 1e-9
     offset = (peak * offsets[window:-window]).sum(axis=1) / peak.sum(axis=1)
-    return running_median(guide_m + step_m * offset, 1)
+    return guide_m + step_m * offset
 
 
 def _scaled_to(tracked_m: np.ndarray, logged_m: np.ndarray) -> np.ndarray:

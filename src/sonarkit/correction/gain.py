@@ -24,6 +24,7 @@ _RANGE_STEP, _RANGES = 0.08, 128
 _LOWEST_DB, _LEVEL_STEP_DB, _LEVELS = -256.0, 0.5, 1024
 _HISTOGRAM = (2, _ALTITUDES, _ANGLES, _LEVELS)
 _TABLE_STEPS = 32
+_DISPLAY_BALANCE = 0.75
 _SHADOW_DB, _NEAR_ANGLE = 6.0, 1.2
 
 
@@ -72,6 +73,9 @@ class GainModel:
                 _table(self.range_db[side]).take(distance, mode="clip"),
                 out=view,
             )
+        if swath.scale == "display":
+            # Tone mapping leaves the sides of a real bed close; a side far below is past a bank.
+            return np.maximum(levels, _DISPLAY_BALANCE * levels[:, ::-1])
         return levels
 
 
@@ -105,11 +109,12 @@ def fit_gain(statistics: GainStatistics) -> GainModel:
     side, altitude, angle, level = np.unravel_index(statistics.keys, _HISTOGRAM)
     everything = _Echoes(altitude, angle, _LOWEST_DB + _LEVEL_STEP_DB * level, statistics.counts)
     sides = [everything[own] for own in (side == 0, side == 1) if own.any()]
-    curves = [_fit_side(echoes) for echoes in sides] or [np.zeros(_ANGLES + _RANGES)]
-    for index, (echoes, opposite) in enumerate(zip(sides, curves[::-1], strict=False)):
-        shaded = _in_long_shadow(echoes, opposite)
+    fits = [_fit_side(echoes) for echoes in sides]
+    curves = [curve for curve, _ in fits] or [np.zeros(_ANGLES + _RANGES)]
+    for index, (echoes, opposite) in enumerate(zip(sides, fits[::-1], strict=True)):
+        shaded = _in_long_shadow(echoes, *opposite)
         if echoes.counts[shaded].sum() > 0.03 * echoes.counts.sum():
-            curves[index] = _fit_side(echoes[~shaded])
+            curves[index] = _fit_side(echoes[~shaded])[0]
     return GainModel(*np.hsplit(np.stack([curves[0], curves[-1]]), [_ANGLES]))
 
 
@@ -148,7 +153,9 @@ def _table(curve_db: np.ndarray) -> np.ndarray:
 
 
 def _table_index(knot: np.ndarray) -> np.ndarray:
-    return (knot * _TABLE_STEPS + 0.5).astype(np.intp)
+    knot *= _TABLE_STEPS
+    knot += 0.5
+    return knot.astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,8 +187,8 @@ class _Echoes:
         )
 
 
-def _fit_side(echoes: _Echoes) -> np.ndarray:
-    """Both curves end to end, by reweighted least squares: Huber's weights, then Tukey's."""
+def _fit_side(echoes: _Echoes) -> tuple[np.ndarray, float]:
+    """Both curves end to end, and the spread about them. Huber's weights lead into Tukey's."""
     places = echoes.altitude * _ANGLES + echoes.angle
     _, first, place = np.unique(places, return_index=True, return_inverse=True)
     design, counts = echoes[first].design(), echoes.counts
@@ -201,10 +208,10 @@ def _fit_side(echoes: _Echoes) -> np.ndarray:
         else:
             weights = counts * np.maximum(1 - (error_db / (4 * spread_db)) ** 2, 0) ** 2
     curves[:_ANGLES] += mean_db
-    return curves
+    return curves, spread_db
 
 
-def _in_long_shadow(echoes: _Echoes, opposite: np.ndarray) -> np.ndarray:
+def _in_long_shadow(echoes: _Echoes, opposite: np.ndarray, spread_db: float) -> np.ndarray:
     """Which bins are far darker than the other side, at ranges where some are not.
 
     Behind a bank or a wreck, shadow can be the majority, and then no robust fit rejects it.
@@ -212,9 +219,9 @@ def _in_long_shadow(echoes: _Echoes, opposite: np.ndarray) -> np.ndarray:
     above_db = echoes.level_db - echoes.design() @ opposite
     near = echoes.angle <= max(_NEAR_ANGLE / _ANGLE_STEP, echoes.angle.min())
     above_db -= _weighted_median(above_db[near], echoes.counts[near])
-    knot = echoes.range_knot().astype(int)
-    lit = np.bincount(knot, echoes.counts * (above_db > -_SHADOW_DB / 2))
-    return (above_db < -_SHADOW_DB) & (lit > 0.1 * np.bincount(knot, echoes.counts))[knot]
+    knot, dark_db = echoes.range_knot().astype(int), -min(4 * spread_db, _SHADOW_DB)
+    lit = np.bincount(knot, echoes.counts * (above_db > dark_db / 2))
+    return (above_db < dark_db) & (lit > 0.1 * np.bincount(knot, echoes.counts))[knot]
 
 
 @cache
