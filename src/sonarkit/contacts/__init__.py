@@ -1,0 +1,18 @@
+"""The objects on the seabed, with their sizes. docs/contacts.md describes the method."""
+
+from sonarkit.contacts.images import ImageGeometry, ImageObject, find_objects
+from sonarkit.contacts.merging import Contact, merge_sightings
+from sonarkit.contacts.sightings import MARGIN_PINGS, Sighting, find_sightings
+from sonarkit.contacts.writers import write_contacts
+
+__all__ = [
+    "MARGIN_PINGS",
+    "Contact",
+    "ImageGeometry",
+    "ImageObject",
+    "Sighting",
+    "find_objects",
+    "find_sightings",
+    "merge_sightings",
+    "write_contacts",
+]
