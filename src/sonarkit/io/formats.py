@@ -25,7 +25,7 @@ _DECODERS: dict[str, Callable[[Path, LogOptions, Damage], Contents]] = {
 SUFFIXES = {".xtf": "XTF", ".jsf": "JSF", ".sl2": "Lowrance SL2", ".sl3": "Lowrance SL3"}
 # These formats need no file header, so a log whose first bytes are damaged can still be read.
 _SELF_CONTAINED: dict[str, Callable[[], Framing]] = {
-    ".jsf": jsf.Messages,
+    ".jsf": jsf.framing,
     ".sl2": partial(lowrance.Frames, 2),
     ".sl3": partial(lowrance.Frames, 3),
 }

@@ -1,8 +1,6 @@
 """EdgeTech's JSF."""
 
-import mmap
-import re
-import struct
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,11 +12,10 @@ from sonarkit.io.log import Contents, no_side_scan
 from sonarkit.io.nmea import parse_sentences
 from sonarkit.io.options import LogOptions
 from sonarkit.io.records import (
-    MAX_RECORD_BYTES,
     Batch,
     Damage,
-    Framing,
     Layout,
+    MarkedFraming,
     fields_at,
     joined,
     walk,
@@ -85,27 +82,17 @@ _DEGREES = 2
 _COUNTS_PER_UNIT = {1: 1000, _DEGREES: 600_000, 3: 10, 4: 100}
 
 
-class Messages(Framing):
-    marker = re.compile(rb"\x01\x16.{13}\x00", re.DOTALL)
-    sizing = ((0, "<u2"), (12, "<u4"))
-    _start = struct.Struct("<H10xI").unpack_from
-
-    def length(self, data: mmap.mmap, at: int) -> int:
-        try:
-            mark, payload = self._start(data, at)
-        except struct.error:
-            return 0
-        return _HEADER_BYTES + payload if mark == 0x1601 and payload < MAX_RECORD_BYTES else 0
+framing = partial(MarkedFraming, 0x1601, length_at=12, uncounted=_HEADER_BYTES)
 
 
 def recognises(head: bytes) -> bool:
-    return Messages.marker.match(head) is not None
+    return framing().marker.match(head) is not None
 
 
 def decode(path: Path, options: LogOptions, damage: Damage) -> Contents:
     traces, attitudes = [np.empty(0, _TRACE)], []
     sentences: list[tuple[float, bytes]] = []
-    for batch in walk(path, 0, Messages(), damage):
+    for batch in walk(path, 0, framing(), damage):
         headers = fields_at(batch.data, batch.starts, _HEADER)
         traces += [_traces(batch, headers, kind, damage) for kind in _SONAR_MESSAGES]
         sentences += _sentences(batch, headers)

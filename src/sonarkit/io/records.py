@@ -5,6 +5,7 @@ Files are mapped a window at a time, so memory and address space stay small for 
 
 import mmap
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,6 +72,29 @@ class Framing:
         while (found := self.marker.search(data, start, stop + 16)) and found.start() < stop:
             yield found.start()
             start = found.start() + 1
+
+
+class MarkedFraming(Framing):
+    """Records that begin with a 16-bit mark and state a 32-bit length.
+
+    The length leaves out `uncounted` bytes of header.
+    """
+
+    def __init__(self, mark: int, length_at: int, uncounted: int = 0) -> None:
+        self._mark, self._uncounted, self._shortest = mark, uncounted, length_at + 4
+        self._start = struct.Struct(f"<H{length_at - 2}xI").unpack_from
+        self.sizing = ((0, "<u2"), (length_at, "<u4"))
+        # The top byte of a believable length is zero.
+        pattern = re.escape(struct.pack("<H", mark)) + b".{%d}\0" % (length_at + 1)
+        self.marker = re.compile(pattern, re.DOTALL)
+
+    def length(self, data: mmap.mmap, at: int) -> int:
+        try:
+            mark, length = self._start(data, at)
+        except struct.error:
+            return 0
+        length += self._uncounted
+        return length if mark == self._mark and self._shortest <= length < MAX_RECORD_BYTES else 0
 
 
 @dataclass(frozen=True)

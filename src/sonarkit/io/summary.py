@@ -59,8 +59,7 @@ def _of_positions(track: Track) -> dict[str, Any]:
 
 
 def _of_image(path: Path) -> dict[str, Any]:
-    from sonarkit.io.image import open_image
-    from sonarkit.io.image import image_format
+    from sonarkit.io.image import image_format, open_image
 
     with open_image(path) as source:
         header, (height, width) = source.header, source.shape

@@ -1,9 +1,7 @@
 """Triton's eXtended Triton Format."""
 
-import mmap
-import re
-import struct
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,10 +13,9 @@ from sonarkit.io.echoes import ECHO, ENCODINGS, PORT, gain_of, pair_sides
 from sonarkit.io.log import Contents, no_side_scan
 from sonarkit.io.options import LogOptions
 from sonarkit.io.records import (
-    MAX_RECORD_BYTES,
     Batch,
     Damage,
-    Framing,
+    MarkedFraming,
     fields_at,
     joined,
     structure,
@@ -34,17 +31,7 @@ _HIGHEST_KHZ = 5000
 _LONGEST_ARM_M = 500
 
 
-class _Packets(Framing):
-    marker = re.compile(rb"\xce\xfa.{11}\x00", re.DOTALL)
-    sizing = ((0, "<u2"), (10, "<u4"))
-    _start = struct.Struct("<H8xI").unpack_from
-
-    def length(self, data: mmap.mmap, at: int) -> int:
-        try:
-            mark, length = self._start(data, at)
-        except struct.error:
-            return 0
-        return length if mark == xtf.PACKET_MARK and 14 <= length < MAX_RECORD_BYTES else 0
+_packets = partial(MarkedFraming, xtf.PACKET_MARK, length_at=10)
 
 
 @dataclass(frozen=True)
@@ -58,7 +45,7 @@ class _Header:
 def recognises(head: bytes) -> bool:
     # 123 is also "{", but text has no zero bytes where the units and the channel counts lie.
     signs = head[:1] == bytes([xtf.FILE_MARK]), head[165:170:2] == bytes(3)
-    return sum((*signs, _Packets.marker.match(head, 1024) is not None)) >= 2
+    return sum((*signs, _packets().marker.match(head, 1024) is not None)) >= 2
 
 
 def decode(path: Path, options: LogOptions, damage: Damage) -> Contents:
@@ -132,7 +119,7 @@ def _scan(
     pings, channels = [], []
     sensors: dict[int, list[np.ndarray]] = {}
     total = 0
-    for batch in walk(path, header.size, _Packets(), damage):
+    for batch in walk(path, header.size, _packets(), damage):
         types = values_at(batch.data, batch.starts + 2, "u1")
         for kind, (layout, _) in xtf.SENSORS.items():
             if len(starts := batch.starts[(types == kind) & (batch.lengths >= xtf.SENSOR_BYTES)]):
