@@ -27,11 +27,11 @@ def test_a_square_on_the_bed_is_square_whatever_the_speed():
     swath = level_bed(np.full(500, 5.0))
     y_m = np.cumsum(np.linspace(0.04, 0.2, 500))
     ground_m = np.sqrt(np.maximum(((np.arange(600) + 0.5) * 0.05) ** 2 - 25, 0))
-    swath.starboard[np.ix_(np.abs(y_m - 30) < 3, np.abs(ground_m - 10) < 3)] = 1e3
+    swath.starboard[np.ix_(np.abs(y_m - 30) < 3, np.abs(ground_m - 10) < 3)] = 0
     raster = make_waterfall(with_y(swath, y_m), resolution_m=0.1)
-    rows, columns = np.nonzero(raster.values > 300)
+    rows, columns = np.nonzero(raster.values == 0)
     assert raster.pixel_m == 0.1
-    assert (np.ptp(rows) + 1, np.ptp(columns) + 1) == pytest.approx((60, 60), abs=2)
+    assert (np.ptp(rows) + 1, np.ptp(columns) + 1) == pytest.approx((59, 59), abs=2)
     assert np.median(rows) == pytest.approx(300, abs=2)
     assert np.median(columns) - raster.values.shape[1] / 2 == pytest.approx(100, abs=1)
 
@@ -97,6 +97,7 @@ def test_tiny_and_blank_logs_give_a_picture(shape, value):
     assert not np.isinf(values).any()
 
 
+@pytest.mark.filterwarnings("ignore::sonarkit.SonarkitWarning")
 def test_an_empty_log_and_an_absurd_resolution_are_refused():
     with pytest.raises(InputError, match="empty"):
         make_waterfall(swath_of(np.empty((0, 10))))

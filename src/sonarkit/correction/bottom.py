@@ -132,8 +132,9 @@ def _find_edges(levels: np.ndarray) -> _Edges:
     change = np.diff(first, axis=0, prepend=np.nan).reshape(len(levels), -1)[:, ::_EDGE_CELLS]
     noise = known_median(np.abs(change - known_median(change)[:, None]))
     dimness = np.fmax.reduce(third, axis=2, keepdims=True) - third
-    both_sides = (known_mean(values, axis=1) for values in (contrast, third - water, dimness))
-    return _Edges(*both_sides, noise=noise)
+    return _Edges(
+        known_mean(contrast, 1), known_mean(third - water, 1), known_mean(dimness, 1), noise
+    )
 
 
 def _best_path(edges: _Edges, ranges_m: np.ndarray, logged_m: np.ndarray) -> np.ndarray:

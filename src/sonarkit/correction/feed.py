@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from sonarkit.correction.ground import to_ground_range
 from sonarkit.model import Swath
 
 _STEP_PINGS = 64
+_REFIT_STEPS = 4
 
 
 def correct_feed(
@@ -33,13 +35,15 @@ def correct_feed(
         gain: By default it is learnt from all the pings so far, so the first rows are less even.
     """
     statistics, last_altitude_m = GainStatistics.empty(), np.nan
-    for clean in _clean_steps(blocks):
+    model = gain
+    for step, clean in enumerate(_clean_steps(blocks)):
         drawn_m = fill_altitude(np.append(last_altitude_m, clean.track.altitude_m))[1:]
         last_altitude_m = drawn_m[-1] or np.nan
-        model = gain
-        if model is None:
+        if gain is None:
             statistics += measure_gain(clean)
-            model = fit_gain(statistics) if len(statistics.keys) else None
+            due = model is None or step < _REFIT_STEPS or step % _REFIT_STEPS == 0
+            if due and len(statistics.keys):
+                model = fit_gain(statistics)
         level = normalise_gain(with_altitude(clean, drawn_m), model)
         yield replace(to_ground_range(level, pixel_m=pixel_m, reach_m=reach_m), track=clean.track)
 
@@ -70,7 +74,7 @@ def _join(swaths: list[Swath]) -> Swath:
         )
         for swath in swaths
     ]
-    columns = {
+    columns: dict[str, Any] = {
         name: np.concatenate([getattr(swath.track, name) for swath in swaths])
         for name, value in vars(swaths[0].track).items()
         if isinstance(value, np.ndarray)

@@ -55,7 +55,7 @@ def _segment_levels(swath: Swath) -> tuple[np.ndarray, np.ndarray]:
     edges_m = np.linspace(np.minimum(near_m, 0.8 * far_m), far_m, _SEGMENTS + 1, axis=1)
     means = side_means(swath, edges_m)
     silent = ~(means > 0)
-    return 20 * np.log10(np.where(silent, np.nan, means)), silent.all(axis=2)
+    return 20 * np.log10(np.where(silent, np.nan, means)), np.asarray(silent.all(axis=2))
 
 
 def _excess(levels_db: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

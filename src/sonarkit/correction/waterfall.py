@@ -7,7 +7,13 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import sparse
 
-from sonarkit.correction.blocks import MARGIN_PINGS, block_pings, read_clean, scan_log
+from sonarkit.correction.blocks import (
+    MARGIN_PINGS,
+    block_pings,
+    few_at_a_time,
+    read_clean,
+    scan_log,
+)
 from sonarkit.correction.bottom import fill_altitude
 from sonarkit.correction.gain import GainModel, fit_gain, normalise_gain
 from sonarkit.correction.ground import (
@@ -20,14 +26,13 @@ from sonarkit.correction.ground import (
 from sonarkit.errors import OptionError, warn
 from sonarkit.io.log import Log
 from sonarkit.model import Raster, Swath
-from sonarkit.threads import parallel_iter
 from sonarkit.tiling import Window
 
 Filter = Callable[[Swath], Swath]
 
 MAX_COLUMNS = 65_536
 
-_PIECE_PIXELS = 8_000_000
+_PIECE_PIXELS = 5_000_000
 _ALWAYS_ALLOWED_PIXELS = 500_000_000
 _MAX_PIXELS_A_SAMPLE = 20
 _BREAK_M = 5.0
@@ -84,7 +89,7 @@ class Waterfall:
         for stop in [*by_pings, rows]:
             cuts += [*range(cuts[-1], stop, max(_PIECE_PIXELS // columns, 1)), stop][1:]
         spans = list(map(slice, cuts[:-1], cuts[1:]))
-        drawn = parallel_iter(partial(self.draw, despeckle=despeckle), spans, "Drawing")
+        drawn = few_at_a_time(partial(self.draw, despeckle=despeckle), spans, "Drawing")
         return zip(((span, slice(0, columns)) for span in spans), drawn, strict=True)
 
     def draw(self, rows: slice, despeckle: Filter | None = None) -> np.ndarray:

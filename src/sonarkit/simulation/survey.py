@@ -33,6 +33,7 @@ from sonarkit.simulation.survey_truth import (
     SurveyTruth,
     TrueObject,
     load_truth,
+    remove_survey,
     save_truth,
     truth_file,
 )
@@ -130,8 +131,7 @@ def simulate_survey(
     truth.objects.extend(_objects_in_view(ground, lines, recorder, truth))
 
     # With the old logs gone and the truth written first, a run that is cut short can be repeated.
-    for log in earlier:
-        log.unlink(missing_ok=True)
+    remove_survey(folder, earlier)
     save_truth(truth, folder)
     for index, line in enumerate(counted(lines, "Simulating lines", len(lines))):
         logged_altitude_m = truth.tracks[index].altitude_m * (1 + flaws.altitude_error)

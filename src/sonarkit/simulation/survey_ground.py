@@ -43,7 +43,8 @@ class Ground:
         points = self.to_seabed(xy)
         shifts = [(i * reach_m, j * reach_m) for i in (-1, 0, 1) for j in (-1, 0, 1)]
         copies = [np.unique((points + shift) // size_m, axis=0) for shift in shifts]
-        tree, found = KDTree(points), []
+        tree = KDTree(points)
+        found: list[tuple[int, float, float]] = []
         for copy in np.unique(np.concatenate(copies), axis=0):
             images = copy * size_m + np.where(copy % 2, size_m - spots, spots)
             near = np.isfinite(tree.query(images, distance_upper_bound=reach_m)[0])

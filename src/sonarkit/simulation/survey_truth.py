@@ -88,6 +88,15 @@ def save_truth(truth: SurveyTruth, folder: PathLike) -> None:
     )
 
 
+def remove_survey(folder: PathLike, logs: list[Path]) -> None:
+    """Delete the logs before the truth that names them, in case this is interrupted."""
+    for log in logs:
+        log.unlink(missing_ok=True)
+    truth_file(folder).unlink(missing_ok=True)
+    for log in logs:
+        _track_file(log).unlink(missing_ok=True)
+
+
 def load_truth(folder: PathLike) -> SurveyTruth:
     """Read the truth that `simulate_survey` left in `folder`."""
     try:
