@@ -50,9 +50,12 @@ def is_inverted(values: np.ndarray) -> bool:
     if skewness > 0.07:
         return False
     (of_depth, shared), (_, of_noise) = np.cov(np.log(blocks.max() - levels), np.log(noise))
+    if shared <= 0:
+        return False
+    slope, correlation = shared / of_depth, shared / np.sqrt(of_depth * of_noise)
     # A skewed sample's mean and spread go together by chance, so more skew needs more evidence.
-    steep = shared > np.clip(-skewness, 0.4, 0.95) * of_depth
-    return bool(steep and shared > 0.3 * np.sqrt(of_depth * of_noise))
+    needed = 0.8 if slope < -skewness else 0.3
+    return bool(slope > 0.4 and correlation > needed)
 
 
 def _textured_blocks(values: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from sonarkit.tiling import Tile, Window, cut_tiles
 
 Reader = Callable[[Window], np.ndarray]
 
-WINDOW_PIXELS = 2**24
+WINDOW_PIXELS = 2**23
 SAMPLE_PIXELS = 2**22
 
 _CROP_PX = 240

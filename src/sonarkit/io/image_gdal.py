@@ -42,6 +42,8 @@ def gdal_faults(path: Path, consequence: str) -> Iterator[None]:
         yield
     except (RasterioError, CPLE_BaseError, CRSError) as error:
         raise InputError(f"{path} {consequence}") from error
+    except UnicodeEncodeError as error:
+        raise InputError(f"{path} has a name that is not valid Unicode; rename it") from error
 
 
 def open_dataset(path: Path, driver: str, mode: str = "r", **profile: Any) -> Any:

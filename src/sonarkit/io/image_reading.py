@@ -286,7 +286,7 @@ def _read_orientation(path: Path, driver: str) -> tuple[bool, bool, bool]:
     from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
 
     # These classes read only the header, without Pillow's own limit on size.
-    header_reader = {
+    header_reader: Any = {
         "JPEG": JpegImagePlugin.JpegImageFile,
         "PNG": PngImagePlugin.PngImageFile,
         "GTiff": TiffImagePlugin.TiffImageFile,
