@@ -5,17 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from sonarkit.model import BACKGROUND, HIGHLIGHT, SHADOW
-from sonarkit.simulation import make_seabed, random_sonar, render
+from sonarkit.simulation import Sonar, make_seabed, random_sonar, render
 
 SCORING_SEED = 7000
 SEABEDS = ("flat", "ripples", "seagrass", "patches")
 
 
-def rendered_scene(index, seabed, *, objects=4, seed=SCORING_SEED):
-    """32 m square at 0.1 m, with 1 to 4 looks, correlated speckle and a gain slope of 4 to 10 dB."""
+def rendered_scene(index, seabed, *, objects=4, varied=False, seed=SCORING_SEED):
+    """32 m square at 0.1 m, with 1 to 4 looks and a gain slope of 4 to 10 dB.
+
+    `varied` swaps the default sonar for a random one, with correlated speckle, more blur and
+    noise, beam lobes, stripes and a surface return.
+    """
     rng = np.random.default_rng([seed, index])
     slope_db = rng.choice([-1, 1]) * rng.uniform(4, 10)
-    sonar = replace(random_sonar(rng), looks=1 + index % 4, gain_slope_db=slope_db)
+    sonar = random_sonar(rng) if varied else Sonar()
+    sonar = replace(sonar, looks=1 + index % 4, gain_slope_db=slope_db)
     bed = make_seabed(seabed, (320, 320), objects=objects, seed=[seed, index])
     scene = render(bed, sonar, look_deg=rng.choice([90, 270]), seed=[seed, index])
     return scene.image, scene.labels

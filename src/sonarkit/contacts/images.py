@@ -1,6 +1,7 @@
 """The objects in a plain image, whose geometry may be known in full, in part or not at all."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -104,15 +105,16 @@ def find_objects(found: Segmentation, geometry: ImageGeometry | None = None) -> 
     x, y = np.broadcast_arrays(np.arange(columns), np.arange(rows)[:, None])
     pixel_m = geometry.pixel_m or 1.0
     objects = []
-    for labels, odds, xs, ys in _sides(look, found.labels, found.odds, x, y):
+    for view in _sides(look, columns):
+        xs, ys = view(x), view(y)
         side = Side(
             pixel_m,
             geometry.near_range_m or 0.0,
-            along_m=np.arange(len(labels) + 1) * (geometry.along_m or pixel_m),
-            altitude_m=np.broadcast_to(np.array(geometry.altitude_m, float), len(labels)),
+            along_m=np.arange(len(xs) + 1) * (geometry.along_m or pixel_m),
+            altitude_m=np.broadcast_to(np.array(geometry.altitude_m, float), len(xs)),
             slant=geometry.slant,
         )
-        for pairing, measures in measured_objects(labels, odds, side, need_shadow=False):
+        for pairing, measures in measured_objects(found.viewed(view), side, need_shadow=False):
             if not pairing.has_shadow and pairing.area_px < _MIN_LONE_PX:
                 continue
             ends = pairing.rows[[0, -1]]
@@ -137,20 +139,19 @@ def find_objects(found: Segmentation, geometry: ImageGeometry | None = None) -> 
     return sorted(objects, key=lambda found: -found.score)
 
 
-def _sides(look: str, *layers: np.ndarray) -> list[list[np.ndarray]]:
-    """Views of the layers in which range grows with the column, for each side of the sonar."""
-    if look == "outward":
-        middle = layers[0].shape[1] // 2
-        port = _sides("left", *(layer[:, :middle] for layer in layers)) if middle else []
-        return [*port, [layer[:, middle:] for layer in layers]]
+def _sides(look: str, columns: int) -> list[Callable[[np.ndarray], np.ndarray]]:
+    """For each side of the sonar, the view of the image in which range grows with the column."""
+    middle = columns // 2
+    if look == "outward" and middle:
+        return [lambda layer: layer[:, middle - 1 :: -1], lambda layer: layer[:, middle:]]
     step = -1 if look in ("left", "up") else 1
-    return [[(layer.T if look in ("up", "down") else layer)[:, ::step] for layer in layers]]
+    return [lambda layer: (layer.T if look in ("up", "down") else layer)[:, ::step]]
 
 
 def _evidence(found: Segmentation, look: str) -> float:
     """How much shadow this look explains. A slanting object pairs two ways, one of them barely."""
     return sum(
         pairing.score * math.sqrt(np.sum((pairing.shadow_end - pairing.far) ** 2))
-        for side in _sides(look, found.labels, found.odds)
-        for pairing in pair_up(*side)
+        for view in _sides(look, found.labels.shape[1])
+        for pairing in pair_up(found.viewed(view))
     )

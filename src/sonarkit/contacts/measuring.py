@@ -1,7 +1,6 @@
 """An object's footprint and height, from its pixels and where the sonar was."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import cv2
@@ -9,10 +8,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from sonarkit.contacts.pairing import Pairing, pair_up
+from sonarkit.segmentation import Segmentation
 
 _MIN_CERTAINTY = 0.8
 # Within this many altitudes of the track, the first echo and the beams' edges mimic objects.
 _NADIR = 0.35
+# An object this wide can hold others, which are then its parts.
+_HOLD_PX = 30
 _EDGE_SIGMA_PX = 0.8
 # The bed under a shadow is neither level nor exactly one altitude below the sonar.
 _BED_SIGMA_SHARE, _BED_SIGMA_M = 0.05, 0.015
@@ -55,16 +57,25 @@ class Measures:
 
 
 def measured_objects(
-    labels: np.ndarray, odds: np.ndarray, side: Side, *, need_shadow: bool
-) -> Iterator[tuple[Pairing, Measures]]:
+    found: Segmentation, side: Side, *, need_shadow: bool
+) -> list[tuple[Pairing, Measures]]:
     """The objects on one side of a sonar that are certain enough to report."""
-    for pairing in pair_up(labels, odds):
-        if pairing.certainty >= _MIN_CERTAINTY and (pairing.has_shadow or not need_shadow):
-            measures = measure(pairing, side)
-            reach_m = side.near_m + pairing.shadow_end.max() * side.pixel_m
-            nadir_m = math.hypot(_NADIR, side.slant) * measures.altitude_m
-            if not reach_m < nadir_m:
-                yield pairing, measures
+    objects: list[tuple[Pairing, Measures]] = []
+    hulls: list[np.ndarray] = []
+    aspect = float(np.median(np.diff(side.along_m))) / side.pixel_m
+    for pairing in sorted(pair_up(found, aspect), key=lambda pairing: -pairing.area_px):
+        if pairing.certainty < _MIN_CERTAINTY or (need_shadow and not pairing.has_shadow):
+            continue
+        measures = measure(pairing, side)
+        reach_m = side.near_m + pairing.shadow_end.max() * side.pixel_m
+        at_nadir = reach_m < math.hypot(_NADIR, side.slant) * measures.altitude_m
+        middle = measures.middle.tolist()
+        if at_nadir or any(cv2.pointPolygonTest(hull, middle, False) > 0 for hull in hulls):
+            continue
+        objects.append((pairing, measures))
+        if measures.width_m > _HOLD_PX * side.pixel_m:
+            hulls.append(measures.outline.astype(np.float32))
+    return objects
 
 
 def measure(pairing: Pairing, side: Side) -> Measures:

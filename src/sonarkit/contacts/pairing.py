@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from sonarkit.model import BACKGROUND, HIGHLIGHT, NO_DATA, SHADOW
+from sonarkit.segmentation import Segmentation
 
 # Regions this close touch, for all that blur and speckle let us tell.
 _TOUCHING_PX = 3
@@ -17,6 +18,11 @@ _TOUCHING_PX = 3
 _DULL_TOP = 0.7
 # Highlights that share a shadow are one object if their gap is under this share of their sizes.
 _SAME_OBJECT = 0.15
+# A hull's far side may begin this far behind the shadow of its near side, for each row of length.
+_OPEN_HOLD = 0.3
+# Before a shadow this deep and this large, an echo this faint is a highlight. Seabed is 1.
+_DEEP, _LARGE_PX, _FAINT = 0.4, 60, 1.3
+_FAINT_REACH_PX = 6
 # At this size in pixels, an object earns half of the score that its certainty allows.
 _HALF_SCORE_PX = 6.0
 
@@ -56,7 +62,7 @@ class Pairing:
 class _Runs:
     """Every stretch of highlight, shadow or no data in a row, in reading order."""
 
-    def __init__(self, labels: np.ndarray, odds: np.ndarray) -> None:
+    def __init__(self, labels: np.ndarray, odds: np.ndarray, aspect: float) -> None:
         framed = np.pad(labels, ((0, 0), (1, 1)), constant_values=(BACKGROUND, NO_DATA)).ravel()
         edges = np.append(np.flatnonzero(framed[1:] != framed[:-1]) + 1, framed.size)
         marked = framed[edges[:-1]] != BACKGROUND
@@ -81,12 +87,17 @@ class _Runs:
             self.chance[chosen] = 1 / (1 + np.exp(-odds[middles]))
             boxes.append(stats[1:])
         left, top, width, self.region_rows, _ = np.concatenate(boxes).T
-        self.region_box = np.column_stack([left, top, left + width, top + self.region_rows])
+        bottom = top + self.region_rows
+        self.region_box = np.column_stack([left, aspect * top, left + width, aspect * bottom])
+        self._aspect = aspect
 
     def followed(self, label: int, by: int, slack: float) -> np.ndarray:
         """The runs of `label` that a run of `by` follows closely, for the size of their regions."""
-        rows = self.region_rows[self.region]
-        close = self.gap <= _TOUCHING_PX + slack * np.minimum(rows, np.roll(rows, -1))
+        rows = self._aspect * self.region_rows[self.region]
+        if label == HIGHLIGHT:
+            # A shadow is as long as its whole object, but a highlight may be a speck of one.
+            rows = np.minimum(rows, np.roll(rows, -1))
+        close = self.gap <= _TOUCHING_PX + slack * rows
         return np.flatnonzero((self.label == label) & (self.next_label == by) & close)
 
 
@@ -102,24 +113,24 @@ class _Objects:
             self._parent[region] = region = self._parent[self._parent[region]]
         return region
 
-    def size(self, region: int) -> int:
+    def size(self, region: int) -> float:
         left, top, right, bottom = self._box[self.of(region)]
         return max(right - left, bottom - top)
 
-    def join_if_near(self, first: int, second: int, slack: float = _SAME_OBJECT) -> bool:
+    def join_if_near(self, first: int, second: int) -> bool:
         first, second = self.of(first), self.of(second)
         a, b = self._box[first], self._box[second]
         gap = max(a[0] - b[2], b[0] - a[2], a[1] - b[3], b[1] - a[3])
-        if gap > _TOUCHING_PX + slack * (self.size(first) + self.size(second)):
+        if gap > _TOUCHING_PX + _SAME_OBJECT * (self.size(first) + self.size(second)):
             return False
         self._parent[second] = first
         self._box[first] = [*map(min, a[:2], b[:2]), *map(max, a[2:], b[2:])]
         return True
 
 
-def pair_up(labels: np.ndarray, odds: np.ndarray) -> list[Pairing]:
-    """Every object in a `Segmentation`'s labels, those without a shadow included."""
-    runs = _Runs(labels, odds)
+def pair_up(found: Segmentation, aspect: float = 1.0) -> list[Pairing]:
+    """Every object, those without a shadow included. `aspect` is a pixel's height over its width."""
+    runs = _with_faint_highlights(found, aspect)
     casting = runs.followed(HIGHLIGHT, SHADOW, _DULL_TOP)
     owner = _owners(runs, casting)
     owned = np.flatnonzero(owner)
@@ -136,13 +147,39 @@ def pair_up(labels: np.ndarray, odds: np.ndarray) -> list[Pairing]:
     ]
 
 
+def _with_faint_highlights(found: Segmentation, aspect: float) -> _Runs:
+    """An old hull or a weedy rock is barely brighter than the bed. Its shadow gives it away."""
+    runs = _Runs(found.labels, found.odds, aspect)
+    unexplained = runs.label == SHADOW
+    unexplained[runs.followed(HIGHLIGHT, SHADOW, _DULL_TOP) + 1] = False
+    bare = np.flatnonzero(unexplained & (runs.start >= _FAINT_REACH_PX))
+    rows, region, length = runs.row[bare], runs.region[bare], runs.length[bare]
+    middles = rows, runs.start[bare] + length // 2
+    before = rows[:, None], runs.start[bare, None] - 1 - np.arange(_FAINT_REACH_PX)
+    echo = np.nan_to_num(found.despeckled[before])
+    bright = (echo > _FAINT) & (found.labels[before] == BACKGROUND)
+
+    def total(values: np.ndarray) -> np.ndarray:
+        return np.bincount(region, values)[region]
+
+    area = total(length)
+    deep = total(length * found.despeckled[middles]) < _DEEP * area
+    lit = total(bright.any(axis=1)) >= 0.3 * runs.region_rows[region]
+    run, step = np.nonzero(bright & (deep & lit & (area >= _LARGE_PX))[:, None])
+    if not len(run):
+        return runs
+    labels, odds, faint = found.labels.copy(), found.odds.copy(), (rows[run], before[1][run, step])
+    labels[faint], odds[faint] = HIGHLIGHT, found.odds[middles][run]
+    return _Runs(labels, odds, aspect)
+
+
 def _owners(runs: _Runs, casting: np.ndarray) -> np.ndarray:
     """The object that each run belongs to, or 0."""
     objects = _Objects(runs.region_box)
     in_line = runs.followed(HIGHLIGHT, HIGHLIGHT, _DULL_TOP / 2)
     for pair in sorted(_linked(runs, in_line, in_line + 1)):
         objects.join_if_near(*pair)
-    ending = runs.followed(SHADOW, HIGHLIGHT, 0)
+    ending = runs.followed(SHADOW, HIGHLIGHT, _OPEN_HOLD)
     neighbours = defaultdict(list)
     for shadow, highlight in _linked(runs, casting + 1, casting) | _linked(
         runs, ending, ending + 1
@@ -174,6 +211,10 @@ def _linked(runs: _Runs, first: np.ndarray, second: np.ndarray) -> set[tuple[int
 def _pairing(
     runs: _Runs, members: np.ndarray, casts: np.ndarray, runs_off: np.ndarray, blocked: np.ndarray
 ) -> Pairing:
+    # A shadow spills into rows beside its object, far down-range. Those rows say nothing of it.
+    cast_from = runs.start[members[casts[members]] + 1].max(initial=0)
+    lit_rows = runs.row[members[runs.label[members] == HIGHLIGHT]]
+    members = members[np.isin(runs.row[members], lit_rows) | (runs.start[members] <= cast_from + 1)]
     row, start, lit = runs.row[members], runs.start[members], runs.label[members] == HIGHLIGHT
     rows, firsts = np.unique(row, return_index=True)
     last = members[np.append(firsts[1:], len(members)) - 1]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from operator import itemgetter
 
 import cv2
 import numpy as np
@@ -86,8 +87,8 @@ def find_sightings(
     )
     sightings = []
     for sign, columns in ((-1, np.s_[:, half - 1 :: -1]), (1, np.s_[:, half:])):
-        labels, odds = found.labels[columns], found.odds[columns]
-        for pairing, measures in measured_objects(labels, odds, side, need_shadow=True):
+        seen = found.viewed(itemgetter(columns))
+        for pairing, measures in measured_objects(seen, side, need_shadow=True):
             outline, (ping, across_m) = (
                 points * [pings, sign] + [(pings - 1) / 2, 0]
                 for points in (measures.outline, measures.middle)
@@ -97,8 +98,8 @@ def find_sightings(
                 continue
             window, width_m, height_m = _framed(pairing, side, half)
             raw_jpeg, despeckled_jpeg = (
-                _jpeg(image[columns][window][:, ::sign], width_m, height_m)
-                for image in (found.raw, found.despeckled)
+                _jpeg(image[window][:, ::sign], width_m, height_m)
+                for image in (seen.raw, seen.despeckled)
             )
             placed = {"outline": outline + np.array([first_ping, 0])}
             numbers = {name: value for name, value in vars(measures).items() if name != "middle"}

@@ -1,7 +1,9 @@
 """From an image and its despeckled form to labels."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -23,6 +25,10 @@ class Segmentation:
     odds: np.ndarray
     raw: np.ndarray
     despeckled: np.ndarray
+
+    def viewed(self, view: Callable[[np.ndarray], np.ndarray]) -> Self:
+        """Every layer cut, flipped or turned alike."""
+        return type(self)(*map(view, vars(self).values()))
 
 
 def segment_despeckled(

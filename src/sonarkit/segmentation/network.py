@@ -22,6 +22,9 @@ def relative_to_seabed(raw: np.ndarray, despeckled: np.ndarray) -> np.ndarray:
         # Decibels, or an offset: zero means nothing, so measure from the darkest.
         pair -= min(np.nanpercentile(sample, 0.1), 0)
     np.maximum(pair, 0, out=pair)
+    if not (pair[0] > 0).any():
+        # Nothing is lit, so nothing is in shadow.
+        pair += 1
     pair /= seabed_level(pair[0])
     return pair
 

@@ -1,5 +1,6 @@
 """The recipe of the segmenter: a small U-Net that labels shadow, background and highlight."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import cv2
@@ -34,10 +35,10 @@ class Segmenter(nn.Module):
         super().__init__()
         self.down = nn.ModuleList(
             nn.Sequential(_layer(before, width, 4 if before == 2 else 3, 2), _layer(width, width))
-            for before, width in zip((2, *_WIDTHS), _WIDTHS, strict=False)
+            for before, width in pairwise((2, *_WIDTHS))
         )
         self.narrow = nn.ModuleList(
-            nn.Conv2d(below, width, 1) for width, below in zip(_WIDTHS, _WIDTHS[1:], strict=False)
+            nn.Conv2d(below, width, 1) for width, below in pairwise(_WIDTHS)
         )
         self.up = nn.ModuleList(_layer(width, width) for width in _WIDTHS[:-1])
         self.guide = nn.Conv2d(2, 8, 4, 2, 1)
