@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.ndimage import correlate1d
 
 from sonarkit.correction import _kernels
 from sonarkit.model import Swath
@@ -52,4 +53,9 @@ def running_median(values: np.ndarray, radius: int) -> np.ndarray:
 
 
 def running_mean(values: np.ndarray, radius: int) -> np.ndarray:
-    return known_mean(np.moveaxis(neighbours(values, radius), -1, 0), axis=0)
+    known, window = np.isfinite(values), np.ones(2 * radius + 1)
+    total, count = (
+        correlate1d(part, window, axis=0, mode="constant")
+        for part in (np.where(known, values, 0), known.astype(values.dtype))
+    )
+    return total / np.where(count > 0, count, np.nan)

@@ -117,11 +117,15 @@ class Waterfall:
             total[max(before + 1, 0) : max(after, 0)] = np.nan
         return total
 
+    @cached_property
+    def _ping_middles(self) -> np.ndarray:
+        return np.arange(len(self.log)) + 0.5
+
     def _pings_of(self, rows: slice) -> tuple[np.ndarray, np.ndarray]:
         """The span of each row, at least one ping long. Ping `p` spans `p` to `p + 1`."""
         count = len(self.log)
         edges = np.arange(rows.start, rows.stop + 1) - 0.5
-        edges = np.interp(edges, self.row_of_ping, np.arange(count) + 0.5, left=0, right=count)
+        edges = np.interp(edges, self.row_of_ping, self._ping_middles, left=0, right=count)
         middle, half = (edges[1:] + edges[:-1]) / 2, np.maximum(np.diff(edges), 1) / 2
         return np.maximum(middle - half, 0), np.minimum(middle + half, count)
 

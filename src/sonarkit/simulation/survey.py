@@ -50,7 +50,7 @@ __all__ = [
     "simulate_survey",
 ]
 
-MAX_PINGS = 4_000_000
+MAX_PINGS = 2_000_000
 
 _START_TIME = 1_718_444_400.0
 _BETWEEN_LINES_S = 60
@@ -172,7 +172,7 @@ def _check(
     if length_m * max(ping_rate_hz / speed_m_s, 4) > MAX_PINGS:
         raise OptionError(
             f"{length_m / 1000:,.0f} km of line is past the limit of {MAX_PINGS:,} pings or "
-            "1,000 km; ask for fewer or shorter lines"
+            "500 km; ask for fewer or shorter lines"
         )
 
 
