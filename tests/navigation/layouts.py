@@ -77,3 +77,12 @@ class Layout:
             own = exact.stretch == index
             points[own] = project(track, None).to_map(exact.ping[own], exact.across_m[own])
         return np.sqrt(np.mean(np.sum((points[:, 0] - points[:, 1]) ** 2, axis=1)))
+
+
+def with_false_ties(ties, share, wrong_m, rng, step_m=0.25):
+    """Move the second end of that share of the ties by up to `wrong_m`, and say which."""
+    false = rng.permutation(len(ties)) < share * len(ties)
+    along, across = rng.uniform(-wrong_m, wrong_m, (2, len(ties))) * false
+    zero = np.zeros(len(ties))
+    ping = np.abs(ties.ping + np.column_stack([zero, along / step_m]))
+    return replace(ties, ping=ping, across_m=ties.across_m + np.column_stack([zero, across])), false

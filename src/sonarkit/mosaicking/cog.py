@@ -20,9 +20,11 @@ from sonarkit.mosaicking.pyramid import Pyramid
 from sonarkit.threads import parallel_iter
 
 BLOCK_PX = 512
+# Past this it is a BigTIFF, which older programs cannot open.
+CLASSIC_BYTES = 4_000_000_000
 
 # Some readers cannot skip a missing block, so empty ones are written while they are this few.
-_MOST_DENSE_BLOCKS = 2048
+MOST_DENSE_BLOCKS = 2048
 _LAYOUT = (
     b"LAYOUT=IFDS_BEFORE_DATA\nBLOCK_ORDER=ROW_MAJOR\nBLOCK_LEADER=SIZE_AS_UINT4\n"
     b"BLOCK_TRAILER=LAST_4_BYTES_REPEATED\nKNOWN_INCOMPATIBLE_EDITION=NO\n "
@@ -39,7 +41,7 @@ def write_cog(pyramid: Pyramid, path: Path) -> None:
     grid = pyramid.grid
     levels = range(grid.halvings_to_fit(BLOCK_PX) + 1)
     blocks = [_blocks(pyramid, level) for level in levels]
-    big = sum(map(len, blocks)) * BLOCK_PX**2 * 4 > 4e9
+    big = sum(map(len, blocks)) * BLOCK_PX**2 * 4 > CLASSIC_BYTES
     tags = [_image_tags(grid, level, big) for level in levels]
     tags[0] |= _georeferencing(grid)
     with path.open("wb") as file:
@@ -61,7 +63,7 @@ def _block_counts(grid: Grid, level: int) -> list[int]:
 
 def _blocks(pyramid: Pyramid, level: int) -> list[tuple[int, ...]]:
     rows, columns = _block_counts(pyramid.grid, level)
-    if rows * columns <= _MOST_DENSE_BLOCKS:
+    if rows * columns <= MOST_DENSE_BLOCKS:
         return list(np.ndindex(rows, columns))
     split = TILE_PX // BLOCK_PX
     blocks = (

@@ -84,7 +84,7 @@ def _paint(
 ) -> None:
     """Average pings `start:stop` down to about the pixel's size, and paint them."""
     pixel = (pixel_m / layer.step_m, pixel_m / layer.spacing_m)
-    tall, wide = (max(int(cells / 1.5), 1) for cells in pixel)
+    tall, wide = (max(int(cells / 2.2), 1) for cells in pixel)
     # Bins start at the same pings whichever tile asks, so that tiles join without a step.
     low = max(start - layer.margin(pixel_m), 0)
     low += -(layer.first + low) % tall
