@@ -137,6 +137,11 @@ class ErrorModel:
                     shifts += [(first[line] + 2 * index + k, weight * 1j**k) for k in (0, 1)]
         return self._matrix(shifts), self._matrix(turns)
 
+    def offset(self, line: np.ndarray, unknowns: np.ndarray) -> np.ndarray:
+        """The part of the drift that is the same all along a line."""
+        east = self._first[0, line]
+        return unknowns[east] + 1j * unknowns[east + 1]
+
     def place(self, sites: Sites, common: np.ndarray, turn: np.ndarray | float) -> np.ndarray:
         """Where the sites lie, given the common errors and each one's own turn of heading."""
         layback, latency, bias, trailing, east, north, look_bias = common
@@ -175,8 +180,8 @@ class Placement:
         Drift is a function of the true place. Were it one of the logged place, squeezing all
         lines alike would shrink every misfit, and the solve would do it. Repeat to converge.
         """
-        wander = unknowns * np.r_[np.zeros(len(Common)), self._model.band > 0]
-        ahead = ((self.shift @ wander - misfit) / (1j * self.sites.starboard)).real
+        wander = self.shift @ unknowns - self._model.offset(self.sites.line, unknowns)
+        ahead = ((wander - misfit) / (1j * self.sites.starboard)).real
         self.shift, self.turn = self._model.drift_basis(
             self.sites.line, self.sites.distance + ahead
         )

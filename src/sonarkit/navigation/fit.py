@@ -14,6 +14,8 @@ _DRAWS = 16
 _FOLDS = 5
 # A line's own drift outweighs the survey's once it has more well-known coefficients than this.
 _POOLING = 6.0
+# Less for its offset, so that one line with a bad fix does not drag its neighbours along.
+_OFFSET_POOLING = 1.0
 
 
 class Fit:
@@ -25,6 +27,7 @@ class Fit:
         unknowns: The current estimate, laid out by the model.
         common_sigma: The prior of each common error. Set one to 0 to leave it out.
         allowed: Which observations may be used. Clear some to drop them for good.
+        finest_knots: Bands finer than this are left out. Each makes a step six times as dear.
     """
 
     def __init__(self, model: ErrorModel, ties: Ties, anchors: Sequence[Anchor]) -> None:
@@ -49,6 +52,7 @@ class Fit:
         self.unknowns = np.zeros(model.size)
         self.common_sigma = np.zeros(len(Common))
         self.allowed = np.ones(len(self._stated_sigma), bool)
+        self.finest_knots = 3
 
     @property
     def used(self) -> np.ndarray:
@@ -71,12 +75,14 @@ class Fit:
         """
         tolerance_m = np.abs(self.residuals(self.unknowns)).max()
         while tolerance_m > np.median(self._sigma) / 2:
+            self.finest_knots = 9 if tolerance_m > self.model.knot_m / 3 else 3
             sigma = np.hypot(self._sigma, tolerance_m)
             misfit = np.abs(self.residuals(self.unknowns)) / sigma
             posterior = self._step(self.allowed / (sigma * (1 + misfit**2 / 4)) ** 2)
             self._band_sigma = np.maximum(self._learn_drift(posterior)[0], self._band_sigma)
             self._drift_sigma = self._band_sigma[self.model.band]
             tolerance_m /= 2
+        self.finest_knots = 3
 
     def settle(self, steps: int) -> Posterior:
         """Iterate near the solution, and let the drift shrink to what the ties call for."""
@@ -131,7 +137,8 @@ class Fit:
         self, weights: np.ndarray, linearised: tuple[sparse.csr_array, np.ndarray] | None = None
     ) -> Posterior:
         jacobian, observed = linearised or self._linearise()
-        prior_sigma = np.r_[self.common_sigma, self._drift_sigma]
+        coarse = np.array([band.knots >= self.finest_knots for band in BANDS])
+        prior_sigma = np.r_[self.common_sigma, self._drift_sigma * coarse[self.model.band]]
         posterior = Posterior(jacobian, np.tile(weights, 2), prior_sigma, len(Common))
         self.unknowns = posterior.solve(observed)
         return posterior
@@ -151,7 +158,8 @@ class Fit:
         )
         variance = np.maximum(variance, [(band.sigma / 300) ** 2 for band in BANDS])
         group = band * (line.max() + 1) + line
-        own = (np.bincount(group, squares)[group] + _POOLING * variance[band]) / (
-            np.bincount(group, fixed)[group] + _POOLING
+        pooling = np.where(band == 0, _OFFSET_POOLING, _POOLING)
+        own = (np.bincount(group, squares)[group] + pooling * variance[band]) / (
+            np.bincount(group, fixed)[group] + pooling
         )
         return np.sqrt(variance), np.sqrt(own)

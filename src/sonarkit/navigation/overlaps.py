@@ -20,6 +20,9 @@ _LEG_DEG = 100.0
 # Where each station's swath is probed.
 ACROSS = np.linspace(-0.95, 0.95, 20)
 _ENOUGH_PASSES = 2
+# The least share of a swath's width in which anything can be matched.
+_THINNEST = 0.05
+_FILE_CHANGE_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -73,11 +76,11 @@ def find_overlaps(
                 distance, nearest = own.query(xy[stations])
                 stations -= first_station[other]
                 close = distance < reach + stretches[later.stretch].reach_m + max_offset_m
-                if later.stretch == leg.stretch:
+                lead_m = _lead_m(leg.stretch, later.stretch, stretches, poses)
+                if lead_m is not None:
                     # Otherwise the track has merely gone on, and not come back.
-                    close &= (
-                        later_along[stations] - along[low + nearest] > 1.3 * distance + reach / 4
-                    )
+                    run_m = np.abs(lead_m + later_along[stations] - along[low + nearest])
+                    close &= run_m > 1.3 * distance + reach / 4
                 if close.sum() > 1:
                     start, last = later_pings[stations[close][[0, -1]]].tolist()
                     part = Part(later.stretch, later.line, start, last + 1)
@@ -88,26 +91,39 @@ def find_overlaps(
 def worth_matching(
     overlaps: Sequence[Overlap], stretches: Sequence[Stretch], poses: Sequence[Poses], width: float
 ) -> list[Overlap]:
-    """Those that share `width` of a swath under `poses`, less any that add nothing.
+    """Those whose swaths meet under `poses`, less any that add nothing.
 
-    Twenty passes over one wreck would otherwise make 190 pairs. Crossing lines are counted apart
-    from parallel ones, since they tell other things.
+    Twenty passes over one wreck would otherwise make 190 pairs. One that shares less than `width`
+    of a swath is taken only where there is no other. Crossing lines are counted apart from
+    parallel ones, since they tell other things.
     """
     shared = []
     for overlap in overlaps:
-        a, b = (poses[part.stretch][part.pings] for part in (overlap.a, overlap.b))
-        reach_a, reach_b = (stretches[part.stretch].reach_m for part in (overlap.a, overlap.b))
-        covered = common_ground(a, reach_a, b, reach_b)[1]
-        if covered.any() and covered[covered.any(axis=1)].mean() >= width:
-            crosses = abs(a.starboard[len(a) // 2] @ b.starboard[len(b) // 2]) < 0.8
-            shared.append((overlap, covered, (overlap.a, crosses)))
+        covered = _covered(overlap, stretches, poses)
+        share = covered[covered.any(axis=1)].mean() if covered.any() else 0
+        if share >= _THINNEST:
+            a, b = (poses[p.stretch][(p.start + p.stop) // 2] for p in (overlap.a, overlap.b))
+            group = overlap.a, abs(a.starboard @ b.starboard) < 0.8
+            shared.append((overlap, covered, group, _ENOUGH_PASSES if share >= width else 1))
     passes: dict[tuple[Part, bool], np.ndarray] = defaultdict(lambda: np.zeros(1))
     chosen = []
-    for overlap, covered, group in sorted(shared, key=lambda entry: -entry[1].sum()):
-        if (covered & (passes[group] < _ENOUGH_PASSES)).sum() > covered.sum() / 2:
+    for overlap, covered, group, enough in sorted(shared, key=lambda entry: -entry[1].sum()):
+        if (covered & (passes[group] < enough)).sum() > covered.sum() / 2:
             passes[group] = passes[group] + covered
             chosen.append(overlap)
     return chosen
+
+
+def has_untied_ground(
+    overlap: Overlap, tied_pings: np.ndarray, stretches: Sequence[Stretch], poses: Sequence[Poses]
+) -> bool:
+    """Whether much of what the passes share under `poses` is far from A's pings that have ties."""
+    part = overlap.a
+    shared = _covered(overlap, stretches, poses).any(axis=1)
+    pose = poses[part.stretch]
+    stations = pose.at(np.linspace(part.start, part.stop - 1, len(shared))[shared]).xy
+    distance = KDTree(pose.at(tied_pings).xy).query(stations)[0]
+    return bool((distance > stretches[part.stretch].reach_m / 2).sum() > len(stations) / 8)
 
 
 def nearest_strangers(overlaps: Sequence[Overlap], group: np.ndarray) -> list[Overlap]:
@@ -132,6 +148,28 @@ def common_ground(
     ahead = ((points - stations.xy[nearest]) * stations.forward[nearest]).sum(axis=-1)
     beyond = ((nearest == 0) & (ahead < 0)) | ((nearest == len(stations) - 1) & (ahead > 0))
     return points, (distance < reach_b) & ~beyond
+
+
+def _covered(overlap: Overlap, stretches: Sequence[Stretch], poses: Sequence[Poses]) -> np.ndarray:
+    a, b = (
+        (poses[p.stretch][p.pings], stretches[p.stretch].reach_m) for p in (overlap.a, overlap.b)
+    )
+    return common_ground(*a, *b)[1]
+
+
+def _lead_m(a: int, b: int, stretches: Sequence[Stretch], poses: Sequence[Poses]) -> float | None:
+    """How far along the track stretch B starts after A, if they are one unbroken run.
+
+    Recorders start a new file every so many megabytes, in the middle of a line.
+    """
+    if a == b:
+        return 0.0
+    for first, second, sign in ((a, b, 1), (b, a, -1)):
+        wait_s = stretches[second].track.time[0] - stretches[first].track.time[-1]
+        jump_m = np.hypot(*(poses[second].xy[0] - poses[first].xy[-1]))
+        if abs(wait_s) < _FILE_CHANGE_S and jump_m < stretches[a].reach_m / 4:
+            return sign * float(path_length(poses[first].xy)[-1] + jump_m)
+    return None
 
 
 def _legs(

@@ -19,6 +19,9 @@ _FEWEST_TIES = 4
 _LINES_TO_SHOW_SHEAR = 6
 _SIGNIFICANT_SIGMAS = 2.5
 _SIGMA_DRAWS = 48
+# Relief and the way that objects are lit leave this much in ties, however good the navigation:
+# down-range of the ground in each pass, and at random.
+_LOOK_BIAS_M, _SCATTER_M = 0.2, 0.25
 
 # Name, unit, that unit in the model's, and the prior in the model's.
 _REPORTED = {
@@ -109,9 +112,18 @@ class Solution:
 
 
 def solve_navigation(
-    stretches: Sequence[Stretch], crs: str | None, ties: Ties, anchors: Sequence[Anchor] = ()
+    stretches: Sequence[Stretch],
+    crs: str | None,
+    ties: Ties,
+    anchors: Sequence[Anchor] = (),
+    *,
+    rough: bool = False,
 ) -> Solution:
-    """Solve on the map `crs`, which must be in true metres, or None for the tracks' own."""
+    """Solve on the map `crs`, which must be in true metres, or None for the tracks' own.
+
+    A `rough` solution is good enough to guide matching. It lacks the finest drift, and holds no
+    ties out.
+    """
     model = ErrorModel(stretches, crs)
     fit = Fit(model, ties, anchors)
     tie_lines = np.column_stack([fit.first.sites.line[: len(ties)], fit.second.sites.line])
@@ -133,14 +145,16 @@ def solve_navigation(
                 left_out[error] = "the ties do not set it apart from zero"
                 _set_priors(fit, left_out)
                 sigma = fit.settle(0).shared_sigma
-        posterior = fit.settle(3)
+        if not rough:
+            fit.finest_knots = 1
+        posterior = fit.settle(0 if rough else 3)
         sigma, draws = posterior.shared_sigma, np.subtract(*posterior.simulate(_SIGMA_DRAWS))
-        held_out_m = fit.held_out()
+        held_out_m = np.zeros(len(ties)) if rough else fit.held_out()
 
     used, unknowns = fit.used, fit.applied
     held = np.zeros(len(model.line_length_m), bool)
     held[np.r_[fit.first.sites.line[used], tie_lines[used[: len(ties)], 1]]] = True
-    if not anchors and _already_agree(tie_lines[used], before_m[used], held_out_m[used]):
+    if not anchors and _already_agree(fit, tie_lines, held_out_m):
         unknowns, held_out_m = np.zeros(model.size), before_m
         left_out = dict.fromkeys(_REPORTED, "the lines already agree") | left_out
     common_errors = [
@@ -186,7 +200,7 @@ def _set_priors(fit: Fit, left_out: dict[Common, str]) -> None:
         fit.common_sigma[error] = 0 if error in left_out else sigma
     fit.common_sigma[Common.TRAILING] = 0 if Common.LAYBACK in left_out else 0.5
     fit.common_sigma[[Common.EAST, Common.NORTH]] = 50.0 * (len(fit.allowed) > fit.tie_count)
-    fit.common_sigma[Common.LOOK_BIAS] = 0.05
+    fit.common_sigma[Common.LOOK_BIAS] = _LOOK_BIAS_M / 2
 
 
 def _in_agreeing_pairs(tie_lines: np.ndarray, agrees: np.ndarray) -> np.ndarray:
@@ -196,9 +210,16 @@ def _in_agreeing_pairs(tie_lines: np.ndarray, agrees: np.ndarray) -> np.ndarray:
     return (agreeing >= np.maximum(_FEWEST_TIES, 0.4 * np.bincount(pair)))[pair]
 
 
-def _already_agree(tie_lines: np.ndarray, before_m: np.ndarray, held_out_m: np.ndarray) -> bool:
+def _already_agree(fit: Fit, tie_lines: np.ndarray, held_out_m: np.ndarray) -> bool:
     """Whether no line would fit its neighbours clearly better for being moved."""
-    before, held_out = (
-        np.bincount(tie_lines.ravel(), np.repeat(misfit**2, 2)) for misfit in (before_m, held_out_m)
+    used, logged = fit.used, np.zeros(fit.model.size)
+    misfit = fit.residuals(logged)[used]
+    logged[Common.LOOK_BIAS] = 1
+    by_bias = fit.residuals(logged)[used] - misfit
+    bias_m = -np.vdot(by_bias, misfit).real / (np.vdot(by_bias, by_bias).real + 1e-9)
+    misfit += np.clip(bias_m, -_LOOK_BIAS_M, _LOOK_BIAS_M) * by_bias
+    ties, before, held_out = (
+        np.bincount(tie_lines[used].ravel(), np.repeat(each**2, 2))
+        for each in (np.ones(len(misfit)), np.abs(misfit), held_out_m[used])
     )
-    return bool((before <= 1.5**2 * held_out).all())
+    return bool((before <= np.maximum(1.5**2 * held_out, _SCATTER_M**2 * ties)).all())

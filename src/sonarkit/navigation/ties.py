@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 from typing import Self
 
@@ -13,11 +14,16 @@ from sonarkit.matching.dense import match_dense
 from sonarkit.matching.registration import Search
 from sonarkit.navigation.observations import Ties
 from sonarkit.navigation.overlaps import common_ground
+from sonarkit.navigation.sideslip import without_sideslip
 
 _FINE_PX_A_REACH = 280
 _WINDOW_PX = 512
-# The foothold's pixel, in fine pixels, and its length in windows. Small things need the second.
-_FOOTHOLDS = ((2.8, 3), (1.4, 1))
+# Searches for a foothold: the pixel in fine pixels, the length in windows, and whether to keep only
+# the edges of the swaths that face each other. A thin overlap is lost among whole swaths.
+_FOOTHOLDS = ((2.8, 3, False), (1.2, 2, True), (1.4, 2, False))
+# An edge is this much wider than the logged overlap.
+_EDGE_REACHES = 0.4
+_NEARBY_REACHES = 0.25
 _SMALLEST_PX = 32
 _TIES_A_REACH = 6
 _FARTHEST_WINDOWS = 2.5
@@ -73,11 +79,30 @@ class _Points:
         return type(self)(*map(np.concatenate, pairs))
 
 
+_Foothold = Callable[[Pass, slice, Pass, float], _Points | str]
+
+
 def find_ties(a: Pass, b: Pass, max_offset_m: float) -> tuple[Ties, str]:
     """Ties between the passes, numbered 0 and 1, or none and the reason.
 
     They may disagree by up to `max_offset_m`, whether or not their logged swaths overlap.
     """
+    a, b = (replace(one, poses=without_sideslip(one.poses)) for one in (a, b))
+    searches = [
+        (count, partial(_search, scale=scale, edges_only=edges_only, max_offset_m=max_offset_m))
+        for scale, count, edges_only in _FOOTHOLDS
+    ]
+    return _tie(a, b, searches)
+
+
+def find_ties_nearby(a: Pass, b: Pass, max_offset_m: float) -> tuple[Ties, str]:
+    """The same for passes that are nearly in place. Fainter seabed will do for these."""
+    shift_m = min(max_offset_m, _NEARBY_REACHES * min(a.reach_m, b.reach_m))
+    return _tie(a, b, [(1, partial(_match_window, shift_m=shift_m))])
+
+
+def _tie(a: Pass, b: Pass, searches: list[tuple[int, _Foothold]]) -> tuple[Ties, str]:
+    """Try each search, on so many windows at a time, until one leads to ties."""
     # With A running up the page, images waste few pixels.
     chord = a.poses.xy[-1] - a.poses.xy[0]
     turn = np.array([-turn_left(chord), chord]) / np.hypot(*chord)
@@ -93,40 +118,54 @@ def find_ties(a: Pass, b: Pass, max_offset_m: float) -> tuple[Ties, str]:
     distance = KDTree(b.poses.xy).query(middles)[0] + 0.3 * np.abs(middles[:, 1] - along[-1] / 2)
 
     found: dict[int, _Points] = {}
-    settled: set[int] = set()
     reason = "the swaths do not meet"
-    for scale, count in _FOOTHOLDS:
-        searched = set(settled)
+    for count, search in searches:
+        searched: set[int] = set()
         for middle in np.argsort(distance).tolist():
-            if middle in searched or middle in settled:
+            if middle in searched:
                 continue
-            low, high = max(middle - count // 2, 0), min(middle + count // 2 + 1, len(windows))
-            searched.update(range(middle - 1, middle + 2))
-            part = slice(windows[low].start, windows[high - 1].stop)
-            foothold = _search(a, part, b, scale * pixel_m, max_offset_m)
+            low = max(min(middle - count // 2, len(windows) - count), 0)
+            group = windows[low : low + count]
+            searched.update(range(low, low + count))
+            foothold = search(a, slice(group[0].start, group[-1].stop), b, pixel_m)
             if isinstance(foothold, str):
                 reason = foothold or reason
                 continue
             followed, tried = _follow(a, windows, b, foothold, pixel_m, set(found))
             if followed:
                 found |= followed
-                settled |= tried
+                searched |= tried
             else:
                 reason = "a rough fit was not borne out in detail"
         if found:
-            break
-    if not found:
-        return Ties(), reason
-    first, *others = found.values()
-    return _thinned(a, sum(others, first), min(a.reach_m, b.reach_m) / _TIES_A_REACH), ""
+            first, *others = found.values()
+            return _thinned(a, sum(others, first), min(a.reach_m, b.reach_m) / _TIES_A_REACH), ""
+    return Ties(), reason
 
 
-def _search(a: Pass, pings: slice, b: Pass, pixel_m: float, max_offset_m: float) -> _Points | str:
+def _search(
+    a: Pass,
+    pings: slice,
+    b: Pass,
+    pixel_m: float,
+    *,
+    scale: float,
+    edges_only: bool,
+    max_offset_m: float,
+) -> _Points | str:
     box_a = a.box(pings)
     near = b.facing(box_a, max_offset_m)
     if near.stop - near.start < 2:
         return ""
-    points = _match(a, pings, box_a, b, near, b.box(near), pixel_m, _SEARCH)
+    box_b = b.box(near)
+    if edges_only:
+        west, east = sorted((box_a, box_b), key=lambda box: box[:, 0].sum())
+        reach_m = min(a.reach_m, b.reach_m)
+        width_m = max(west[1, 0] - east[0, 0], 0) + _EDGE_REACHES * reach_m
+        if width_m > 1.3 * reach_m:
+            return ""
+        west[0, 0], east[1, 0] = west[1, 0] - width_m, east[0, 0] + width_m
+    points = _match(a, pings, box_a, b, near, box_b, scale * pixel_m, _SEARCH)
     if isinstance(points, str):
         return points
     offsets = np.hypot(*(points.xy_a - b.poses.to_map(points.ping_b, points.across_b)).T)

@@ -1,35 +1,21 @@
-"""Choose which overlaps to match, match them, and solve for the navigation."""
+"""Solve for the navigation from the ties and the control points."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from sonarkit.errors import InputError
-from sonarkit.geometry import Poses, project, track_crs, transform_points
+from sonarkit.geometry import Poses, project, transform_points
 from sonarkit.model import LONGITUDE_LATITUDE
-from sonarkit.mosaicking.drawing import Layer, draw
 from sonarkit.navigation.control import ControlPoint, Place, Sample
 from sonarkit.navigation.observations import Anchor, Ties
-from sonarkit.navigation.overlaps import (
-    Overlap,
-    find_overlaps,
-    nearest_strangers,
-    worth_matching,
-)
 from sonarkit.navigation.solve import Solution, solve_navigation
-from sonarkit.navigation.ties import Pass, find_ties
 from sonarkit.pipeline.cleaning import Strip
+from sonarkit.pipeline.pairs import Matched, match_overlaps
 from sonarkit.pipeline.settings import Settings
-from sonarkit.pipeline.storage import key_of
-from sonarkit.pipeline.work import Job, Work
-
-# The share of a swath's width that is worth matching: as logged, and then as corrected so far.
-_WIDTHS = (0.18, 0.3, 0.3)
+from sonarkit.pipeline.work import Work
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,34 +28,14 @@ class Alignment:
 
 
 def align(strips: Sequence[Strip], crs: str | None, settings: Settings, work: Work) -> Alignment:
-    """Match in rounds, each of which may show that further passes meet. `crs` is in metres."""
-    stretches = [strip.stretch for strip in strips]
+    """Find the ties and solve. `crs` is in metres."""
+    with work.timing("match"):
+        matched = match_overlaps(strips, crs, settings.max_offset_m, work) if settings.align else {}
+    ties = Ties.join([own for own, _ in matched.values()])
     with work.timing("solve"):
-        ties = Ties()
-        solution = solve_navigation(stretches, crs, ties)
-    if not settings.align:
-        return Alignment(solution, ties, [""] * len(solution.held))
-
-    poses = [project(stretch.track, crs) for stretch in stretches]
-    overlaps = find_overlaps(stretches, poses, settings.max_offset_m)
-    matched: dict[Overlap, tuple[Ties, str]] = {}
-    for width in _WIDTHS:
-        with work.timing("match"):
-            chosen = worth_matching(overlaps, stretches, poses, width)
-            if matched or not chosen:
-                untried = [overlap for overlap in overlaps if overlap not in matched]
-                chosen += nearest_strangers(untried, _groups(solution))
-            new = [overlap for overlap in dict.fromkeys(chosen) if overlap not in matched]
-            matched |= zip(new, _match(new, strips, settings, work), strict=True)
-        found = Ties.join([matched[overlap][0] for overlap in overlaps if overlap in matched])
-        if len(found) > len(ties):
-            with work.timing("solve"):
-                ties = found
-                solution = solve_navigation(stretches, crs, ties)
-                poses = [project(solution.correct(i).track, crs) for i in range(len(strips))]
-        elif width != _WIDTHS[0]:
-            break
-    return Alignment(solution, ties, _reasons(solution, matched))
+        solution = solve_navigation([strip.stretch for strip in strips], crs, ties)
+    reasons = _reasons(solution, matched) if settings.align else [""] * len(solution.held)
+    return Alignment(solution, ties, reasons)
 
 
 def hold_to_control(
@@ -144,47 +110,7 @@ def _find_place(
     return min(seen)[1:] if seen else None
 
 
-def _match(
-    overlaps: Sequence[Overlap], strips: Sequence[Strip], settings: Settings, work: Work
-) -> list[tuple[Ties, str]]:
-    jobs = []
-    for overlap in overlaps:
-        parts = (overlap.a, overlap.b)
-        tracks = [strips[part.stretch].stretch.track[part.pings] for part in parts]
-        # The pair's own map, so that its ties owe nothing to the rest of the survey.
-        crs = track_crs(tracks[0])
-        passes = []
-        for part, track in zip(parts, tracks, strict=True):
-            strip = strips[part.stretch]
-            layer = strip.layer(project(track, crs), part.pings)
-            finest_m = float(np.sqrt(layer.spacing_m * layer.step_m))
-            passes.append(Pass(layer.poses, layer.reach_m, finest_m, partial(_draw, layer)))
-        ingredients = [(strips[part.stretch].key, part.start, part.stop) for part in parts]
-        path = work.folder / "ties" / key_of(ingredients, float(settings.max_offset_m))
-        jobs.append(Job(path, partial(find_ties, *passes, settings.max_offset_m)))
-    results = []
-    for overlap, (ties, reason) in zip(overlaps, work.run("match", jobs, "Matching"), strict=True):
-        a, b = overlap.a, overlap.b
-        stretch = np.array([a.stretch, b.stretch])[ties.stretch]
-        ties = replace(ties, stretch=stretch, ping=ties.ping + np.array([a.start, b.start]))
-        results.append((ties, reason))
-    return results
-
-
-def _draw(
-    layer: Layer, pings: slice, poses: Poses, shape: tuple[int, int], pixel_m: float
-) -> np.ndarray:
-    return draw([replace(layer[pings], poses=poses)], shape, pixel_m, mask_nadir=True)
-
-
-def _groups(solution: Solution) -> np.ndarray:
-    """A number for each line, the same for lines that ties join."""
-    a, b = solution.tie_lines[solution.used].T
-    graph = sparse.coo_array((np.ones(len(a)), (a, b)), shape=(len(solution.held),) * 2)
-    return connected_components(graph, directed=False)[1]
-
-
-def _reasons(solution: Solution, matched: dict[Overlap, tuple[Ties, str]]) -> list[str]:
+def _reasons(solution: Solution, matched: Matched) -> list[str]:
     given: dict[int, Counter[str]] = defaultdict(Counter)
     for overlap, (ties, reason) in matched.items():
         for part in (overlap.a, overlap.b):

@@ -235,7 +235,7 @@ def _clean_block(
     clean, sightings = raw, []
     if np.isfinite(raw.samples).any():
         if method != "none":
-            clean = despeckle(raw, method=method)
+            clean = despeckle(raw, method=method, inverted=False)
         if search:
             sightings = find_sightings(raw, clean, file="", first_ping=block.first_ping, keep=core)
     values = np.clip(clean.samples[core], 0, np.finfo(np.float16).max)

@@ -26,6 +26,7 @@ def describe_input(source: Source) -> dict[str, Any]:
         "samples": source.pings * source.samples_per_ping,
         "used": not source.fault,
         "reason": source.fault,
+        "notes": list(source.notes),
     }
 
 

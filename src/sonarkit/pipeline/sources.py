@@ -45,6 +45,7 @@ class Source:
         name: Unique within the survey: the file's name, with as many folders as that takes.
         key: Changes with whatever changes its pings.
         setup: Sources with the same setup share a gain model.
+        notes: What its reader had to assume or choose.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Source:
     samples_per_ping: int = 0
     spacing_m: float = 0.0
     setup: tuple[object, ...] = ()
+    notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
     @property
@@ -160,6 +162,7 @@ def _open_log(source: Source, settings: Settings) -> Source:
         samples_per_ping=2 * log.samples_per_side,
         spacing_m=float(np.median(log.spacing_m)),
         setup=(log.format, log.scale, log.frequency_khz),
+        notes=log.notes,
     )
 
 

@@ -63,9 +63,10 @@ class Work:
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
+        """Count the time inside, less what is counted there for other stages."""
+        start = time.perf_counter() - sum(self.seconds.values())
         yield
-        self.seconds[stage] += time.perf_counter() - start
+        self.seconds[stage] += time.perf_counter() - sum(self.seconds.values()) - start
 
     def publish(self, names: Sequence[str]) -> None:
         for name in names:
