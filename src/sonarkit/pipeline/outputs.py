@@ -9,9 +9,9 @@ import numpy as np
 import sonarkit
 from sonarkit.contacts import Contact, write_contacts
 from sonarkit.errors import collecting_warnings
-from sonarkit.geometry import Poses
+from sonarkit.geometry import Poses, transform_points
 from sonarkit.io.output import write_json
-from sonarkit.model import Raster
+from sonarkit.model import LONGITUDE_LATITUDE, Raster
 from sonarkit.mosaicking.cog import write_cog
 from sonarkit.mosaicking.pyramid import Pyramid
 from sonarkit.navigation.control import ControlPoint
@@ -23,6 +23,8 @@ from sonarkit.pipeline.exports import export
 from sonarkit.pipeline.settings import CONTACT_FORMATS, MOSAIC_FORMATS, Settings
 from sonarkit.pipeline.sources import Source
 from sonarkit.pipeline.work import Work
+from sonarkit.report.page import write_page
+from sonarkit.report.page_content import LinePoses, MappedTies, PageContent
 from sonarkit.report.pictures import display_range
 
 NAMES = (
@@ -33,8 +35,6 @@ NAMES = (
     "report.html",
     "run.json",
 )
-
-_TRACK_POINTS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ def write_outputs(found: Findings, settings: Settings, work: Work) -> dict[str, 
         else:
             names.append(f"contacts.{format}")
             write_contacts(found.contacts, folder / names[-1], crs=grid.crs)
-    names += ["run.json"]
+    names += ["report.html", "run.json"]
     if stale := [n for n in NAMES if n not in names and (work.folder.parent / n).exists()]:
         work.warn(f"left from an earlier run, and not updated: {', '.join(stale)}")
 
@@ -103,6 +103,7 @@ def write_outputs(found: Findings, settings: Settings, work: Work) -> dict[str, 
             for name in ("pings", "samples")
         },
     }
+    write_page(_page_content(found, ties, run), folder / "report.html")
     write_json(folder / "run.json", run)
     work.publish(names)
     return run
@@ -138,14 +139,28 @@ def _tie_properties(found: Findings, figures: dict[str, np.ndarray]) -> dict[str
     return properties | {name: values for name, values in figures.items() if name != "xy"}
 
 
-def _tracks(found: Findings) -> list[dict[str, np.ndarray]]:
-    step = max(sum(map(len, found.logged)) // _TRACK_POINTS, 16)
-    return [
-        {"logged": logged.xy[pings], "corrected": corrected.xy[pings]}
-        for strip, logged, corrected in zip(
-            found.strips, found.logged, found.corrected, strict=True
-        )
-        for pings in (
-            np.r_[start : stop - 1 : step, stop - 1] for start, stop in strip.stretch.lines
-        )
+def _page_content(found: Findings, ties: dict[str, np.ndarray], run: dict[str, Any]) -> PageContent:
+    stretches, crs = [strip.stretch for strip in found.strips], found.pyramid.grid.crs
+    lines = [
+        LinePoses(logged[start:stop], corrected[start:stop], stretch.from_sonar)
+        for stretch, logged, corrected in zip(stretches, found.logged, found.corrected, strict=True)
+        for start, stop in stretch.lines
     ]
+    control_xy = [
+        transform_points(
+            np.array([[at.x, at.y]]), LONGITUDE_LATITUDE if at.in_degrees else crs, crs
+        )
+        for at in (point.true for point in found.control)
+    ]
+    tie_lines = found.alignment.solution.tie_lines
+    return PageContent(
+        run,
+        found.before,
+        found.after,
+        found.pyramid,
+        lines,
+        MappedTies(ties["xy"], tie_lines, ties["before_m"], ties["held_out_m"], ties["used"]),
+        np.reshape(control_xy, (-1, 2)),
+        found.contacts,
+        [time for s in stretches if s.track.dated for time in s.track.time[[0, -1]]],
+    )
