@@ -328,6 +328,41 @@ def test_contacts_that_came_without_pictures_get_no_broken_ones(tmp_path):
     assert "Only the best 2 have pictures" in text
 
 
+def test_lines_that_already_agree_or_whose_ties_were_rejected(browser, tmp_path):
+    content = made_content(tmp_path)
+    content.run["alignment"] |= {"aligned": False, "control_points": []}
+    content = replace(content, control_xy=np.zeros((0, 2)))
+    write_page(content, tmp_path / "agree.html")
+    with opened(browser, tmp_path / "agree.html") as page:
+        assert page.locator("#swipe, #show-logged, #show-control, .held-out").count() == 0
+        assert "RMS, as logged" in page.inner_text("#summary")
+        assert table(page, "lines")[0]["Status"] == "Agrees as logged"
+
+    content.run["alignment"] |= {"ties": 0, "ties_rejected": 1, "held_out_rms_m": None}
+    content.ties.used[:] = False
+    write_page(content, tmp_path / "rejected.html")
+    with opened(browser, tmp_path / "rejected.html") as page:
+        assert "1 tie had to be rejected" in page.inner_text("#residuals")
+        page.check("#show-ties")
+        page.mouse.move(*on_screen(page, pages.TIE_M))
+        assert page.inner_text("#tip").startswith("Rejected tie")
+
+
+def test_palette_and_brightness_change_what_is_seen(page):
+    x, y = on_screen(page, np.array([-30, 15]))
+
+    def seabed():
+        shot = page.screenshot(clip={"x": x, "y": y, "width": 1, "height": 1})
+        return Image.open(io.BytesIO(shot)).convert("RGB").getpixel((0, 0))
+
+    grey = seabed()[0]
+    assert grey == pytest.approx(0.3 * 255, abs=3)
+    page.fill("#brightness", "1")
+    assert seabed()[0] == pytest.approx(2 * grey, abs=2)
+    page.select_option("#palette", "inverted")
+    assert seabed()[0] == pytest.approx(255 - 2 * grey, abs=2)
+
+
 def test_the_same_results_give_the_same_bytes(path, tmp_path):
     assert made_page(tmp_path).read_bytes() == path.read_bytes()
 

@@ -85,7 +85,7 @@ def _period(times: Sequence[float]) -> str:
         return ""
     ends = np.array([min(known), max(known)], "datetime64[s]")
     first, last = (end.replace("T", " ") for end in np.datetime_as_string(ends, "m"))
-    return f"{first} to {last.removeprefix(first[:11])} UTC"
+    return f"{first} UTC" if first == last else f"{first} to {last.removeprefix(first[:11])} UTC"
 
 
 def _is_known(value: float | None) -> bool:

@@ -40,6 +40,7 @@ function showWhatIsPointedAt() {
   const mark = pointer && !measured && marks.pick(pointer);
   const text = measured ? describeRuler() : mark && describeMark(mark);
   byId("position").textContent = describePlace(camera.toMap(pointer ?? camera.middle));
+  byId("crosshair").hidden = Boolean(pointer);
   surface.classList.toggle("pointing", Boolean(mark));
   tip.hidden = !text;
   if (!text) return;
@@ -111,6 +112,7 @@ function enableNeighbours() {
 
 function visit(layer, row) {
   const index = Number(row.dataset.index);
+  pointer = null;
   choose(layer, index);
   byId(`show-${layer === "lines" ? "tracks" : layer}`).checked = true;
   if (layer === "lines") return camera.show(survey.tracks[index], 60);

@@ -48,16 +48,12 @@ class Marks {
   drawTracks(tracks, colour, width) {
     const { context, camera } = this;
     Object.assign(context, { strokeStyle: colour, lineWidth: width });
-    // Thousands of lines would cover the mosaic that they made.
-    const crowding = (tracks.length * camera.view.step) / camera.whole.step;
-    context.globalAlpha = clamp(60 / crowding, 0.15, 1);
     context.beginPath();
     for (const track of tracks) {
       context.moveTo(...camera.toScreen(track[0]));
       for (const point of track) context.lineTo(...camera.toScreen(point));
     }
     context.stroke();
-    context.globalAlpha = 1;
   }
 
   drawTies() {
