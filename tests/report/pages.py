@@ -94,8 +94,10 @@ def _seabed(grid, beacon_xy):
 
 
 def _jpeg(grey):
-    picture = io.BytesIO()
-    Image.new("L", (24, 16), grey).save(picture, "JPEG")
+    """Its first pings are black."""
+    picture, values = io.BytesIO(), np.full((24, 24), grey, np.uint8)
+    values[:8] = 0
+    Image.fromarray(values).save(picture, "JPEG")
     return np.frombuffer(picture.getvalue(), np.uint8)
 
 

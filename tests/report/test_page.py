@@ -247,8 +247,9 @@ def test_a_contact_shows_its_place_and_every_pass(page):
     ]
     for kind, grey in (("Raw", pages.RAW_GREY), ("Despeckled", pages.DESPECKLED_GREY)):
         shots = [p.screenshot() for p in page.locator(f"#chosen img[alt={kind}]").all()]
-        greys = [np.median(Image.open(io.BytesIO(shot)).convert("L")) for shot in shots]
-        assert greys == pytest.approx([grey, grey], abs=2)
+        pictures = [np.array(Image.open(io.BytesIO(shot)).convert("L")) for shot in shots]
+        assert [picture[20, 20] for picture in pictures] == pytest.approx([grey, grey], abs=2)
+        assert [picture[-20, 20] for picture in pictures] == pytest.approx([0, 0], abs=2)
 
 
 def test_markup_in_a_name_stays_text(browser, tmp_path):
