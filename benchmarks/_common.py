@@ -2,9 +2,12 @@
 
 import os
 import statistics
+import subprocess
 import sys
 import time
 from pathlib import Path
+
+MEMORY_CAP = 2_000_000_000
 
 
 def data_folder():
@@ -23,6 +26,22 @@ def race(entrants, repeats=5):
             function()
             seconds[name].append(time.perf_counter() - start)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def run_capped(*arguments):
+    """Run a sonarkit command with its data segment capped. Gives its seconds and its peak GB."""
+    import resource
+
+    start = time.perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, "-m", "sonarkit", *map(str, arguments)],
+        stdout=subprocess.DEVNULL,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP)),
+    )
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"sonarkit {arguments[0]} failed under the memory cap")
+    return f"{time.perf_counter() - start:.0f}", f"{usage.ru_maxrss / 1e6 * 1.024:.2f}"
 
 
 def print_table(header, rows):

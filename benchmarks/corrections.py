@@ -1,10 +1,7 @@
 """Bottom tracking, gain, stripes, and the time and memory of the waterfall."""
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -12,14 +9,13 @@ from pathlib import Path
 import numpy as np
 
 import sonarkit
-from benchmarks._common import data_folder, print_table, race
+from benchmarks._common import data_folder, print_table, race, run_capped
 from sonarkit import correction
 from sonarkit.simulation import Target
 from sonarkit.simulation.survey import Flaws, lay_lines, simulate_survey
 
 SEEDS = (1001, 1002, 1003)
 REAL_LOGS = ("wreck.xtf", "projected.xtf", "river.DAT")
-MEMORY_CAP = 2_000_000_000
 
 HARD = Flaws(slope_deg=8, heave_m=0.3, altitude_error=-1, fish=30, surface_return=2, dropouts=0.01)
 BOTTOM_CASES = {
@@ -192,27 +188,15 @@ def speed():
 
 def memory():
     """One diagonal line of 2 GB (or SONARKIT_BENCH_GB), simulated and drawn under a 2 GB cap."""
-    import resource
-
-    def run(*arguments):
-        start = time.perf_counter()
-        child = subprocess.Popen(
-            [sys.executable, "-m", "sonarkit", *map(str, arguments)],
-            stdout=subprocess.DEVNULL,
-            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP)),
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        if status:
-            sys.exit(f"sonarkit {arguments[0]} failed under the memory cap")
-        return f"{time.perf_counter() - start:.0f}", f"{usage.ru_maxrss / 1e6 * 1.024:.2f}"
-
     pings = float(os.environ.get("SONARKIT_BENCH_GB", 2)) * 1e9 / (2 * 2 * 2048)
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "line01.xtf")
         line = ("--pattern", "diagonal", "--length", pings / 10, "--samples", 2048)
-        rows = [("simulate", *run("simulate", "-o", folder, *line))]
+        rows = [("simulate", *run_capped("simulate", "-o", folder, *line))]
         for output in (Path(folder, "waterfall.tif"), Path(folder, "waterfall.png")):
-            rows.append((f"waterfall, to {output.suffix}", *run("waterfall", log, "-o", output)))
+            rows.append(
+                (f"waterfall, to {output.suffix}", *run_capped("waterfall", log, "-o", output))
+            )
             output.unlink()
         print_table((f"{log.stat().st_size / 1e9:.2f} GB log", "Seconds", "Peak memory, GB"), rows)
 
