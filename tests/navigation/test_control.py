@@ -20,6 +20,8 @@ def read(tmp_path, text, encoding="utf-8"):
         "\ufeff" + CLEAN.replace("\n", "\r\n") + ",,,,\r\n",
         "sep=;\nControl, June\n\n" + CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("643790.5,6459160", '"643,790.5","6,459,160"'),
+        CLEAN.replace("643790.5,6459160", '"643.790,5",6\xa0459\xa0160'),
         'Lat (deg), Lon (deg), Name, Mosaic Northing, Mosaic Easting, Notes\n58.25, "11,45", buoy, 6459160, 643790.5, old\n',  # noqa: E501
     ],
 )

@@ -7,6 +7,7 @@ from sonarkit.errors import NavigationError, SonarkitWarning
 from sonarkit.geometry import project
 from sonarkit.navigation.lines import split_track
 from sonarkit.navigation.overlaps import find_overlaps, worth_matching
+from sonarkit.navigation.sideslip import without_sideslip
 from sonarkit.simulation.survey import lay_lines
 from tests.navigation.layouts import REACH_M, Layout, lines, track_along
 
@@ -94,3 +95,32 @@ def test_many_passes_over_one_place_make_few_pairs():
     overlaps, poses = overlaps_of(stretches)
     assert len(overlaps) == 66
     assert len(worth_matching(overlaps, stretches, poses, 0.2)) == 21
+
+
+def test_a_thin_overlap_is_matched_only_where_there_is_no_other():
+    stretches = Layout.of([[(x, 0), (x, 100)] for x in (0, 35, 70, 140)]).stretches
+    overlaps, poses = overlaps_of(stretches)
+    chosen = worth_matching(overlaps, stretches, poses, 0.2)
+    assert {(overlap.a.line, overlap.b.line) for overlap in chosen} == {(0, 1), (1, 2), (2, 3)}
+
+
+def test_a_line_that_goes_on_in_a_new_file_does_not_overlap_itself():
+    track = track_along([(0, 0), (0, 400)])
+    first, second = split(track[:800]) + split(track[800:])
+    assert overlaps_of([first, second], 130)[0] == overlaps_of([second, first], 130)[0] == []
+    next_day = replace(second, track=replace(second.track, time=second.track.time + 86_400))
+    assert len(overlaps_of([first, next_day], 130)[0]) == 1
+
+
+@pytest.mark.parametrize("in_the_wake", [False, True])
+def test_a_layback_shows_in_the_bends_of_one_pass(in_the_wake):
+    whole = project(track_along(lines(1, 300, bend_m=10)[0]), None)
+    true = whole[:-120]
+    logged = replace(true, xy=whole.xy[120:] if in_the_wake else true.xy + 30 * true.forward)
+    assert np.hypot(*(without_sideslip(logged).xy - true.xy).T).max() < 1
+
+
+def test_a_steady_current_is_not_taken_for_a_layback():
+    track = track_along(lines(1, 300, bend_m=10)[0])
+    crabbing = project(replace(track, heading_deg=track.heading_deg + 8), None)
+    assert without_sideslip(crabbing) is crabbing

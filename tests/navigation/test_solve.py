@@ -86,9 +86,16 @@ def test_right_navigation_does_not_move_even_if_opposite_looks_bias_the_ties():
     layout = Layout.of(lines(10, 100))
     ties = layout.ties()
     _, corrections = solve(
-        layout, replace(ties, across_m=ties.across_m + 0.06 * np.sign(ties.across_m))
+        layout, replace(ties, across_m=ties.across_m + 0.15 * np.sign(ties.across_m))
     )
     assert max(c.shift_m.max() for c in corrections) < 0.1
+
+
+def test_one_line_with_a_bad_fix_does_not_drag_the_others():
+    layout = Layout.of(lines(5, 130))
+    bad = layout.stretches[1]
+    layout.stretches[1] = replace(bad, track=replace(bad.track, y=bad.track.y + 10))
+    assert errors_m(layout, solve(layout)[1]).max() < 0.5
 
 
 def test_a_line_without_ties_gets_only_the_common_errors():

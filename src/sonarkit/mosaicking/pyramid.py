@@ -1,5 +1,6 @@
 """A mosaic on disk while it is made: only the tiles that have data, at every level of overview."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -47,11 +48,11 @@ class Pyramid:
                     target[: part.shape[0], : part.shape[1]] = part
         return window
 
-    def build_overviews(self, levels: int) -> None:
-        """Make levels 1 to `levels` from level 0."""
+    def build_overviews(self, levels: int, execute: Callable[..., object] = parallel_map) -> None:
+        """Make levels 1 to `levels` from level 0. `execute` works as `parallel_map` does."""
         for level in range(1, levels + 1):
             parents = sorted({(row // 2, column // 2) for row, column in self.tiles(level - 1)})
-            parallel_map(partial(self._halve, level), parents, "Making overviews")
+            execute(partial(self._halve, level), parents, "Making overviews")
 
     def _halve(self, level: int, tile: TileIndex) -> None:
         corner = 2 * TILE_PX * np.array(tile)

@@ -114,6 +114,9 @@ def _place(row: dict[str, str], prefix: str, where: str) -> Place | None:
 
 def _number(row: dict[str, str], name: str, where: str) -> float:
     text = row[name].replace("\N{MINUS SIGN}", "-").removesuffix("\N{DEGREE SIGN}")
+    # A mark that another follows can only separate thousands.
+    if thousands := re.fullmatch(r"\d{1,3}([.,\s])\d{3}(?=\D)(\1\d{3})*((?!\1)[.,]\d+)?", text):
+        text = text.replace(thousands[1], "")
     # In a count of pings, 1,234 and 1.234 are likely to mean thousands.
     grouped = name == "ping" and re.fullmatch(r"\d{1,3}[.,]\d{3}", text)
     try:

@@ -1,6 +1,5 @@
 """Run the same functions on this computer's threads, or on a Dask cluster."""
 
-import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,21 +22,11 @@ _CONNECT_S = 10
 _WAIT_FOR_WORKER_S = 60
 
 
-def run_locally(function: Callable[[Any], Any], items: Sequence[Any], label: str) -> list[Any]:
-    slots = threading.Semaphore(MOST_LOCAL_TASKS)
-
-    def run(item: Any) -> Any:
-        with slots:
-            return function(item)
-
-    return parallel_map(run, items, label)
-
-
 @contextmanager
 def executor_for(scheduler: str | None, shared: Path) -> Iterator[Executor]:
     """The local executor, or that of a scheduler whose workers can all see the path `shared`."""
     if scheduler is None:
-        yield run_locally
+        yield partial(parallel_map, at_most=MOST_LOCAL_TASKS)
         return
     try:
         from distributed import Client, KilledWorker

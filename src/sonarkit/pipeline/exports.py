@@ -7,6 +7,7 @@ import numpy as np
 import rasterio.shutil
 from rasterio.enums import Resampling
 from rasterio.vrt import WarpedVRT
+from rasterio.warp import transform_bounds
 from rasterio.windows import Window
 
 from sonarkit.errors import warn
@@ -20,12 +21,18 @@ from sonarkit.report.pictures import to_display
 # The longest side and the most pixels, empty ones included. A larger mosaic is exported coarser.
 LIMITS_PX = {"png": (16_384, 2**27), "kmz": (2**20, 2**30), "mbtiles": (2**20, 2**30)}
 
+_LONGITUDES_TO_360 = "+proj=longlat +datum=WGS84 +lon_wrap=180"
+
 
 def export(pyramid: Pyramid, format: str, limits: tuple[float, float], folder: Path) -> list[str]:
     """Write `mosaic.FORMAT` in grey between `limits`, clear where there is no data."""
     path = folder / f"mosaic.{format}"
     level = pyramid.grid.halvings_to_fit(*LIMITS_PX[format])
     grid = pyramid.grid.halved(level)
+    wraps = format != "png" and _crosses_180(grid)
+    if wraps and format == "mbtiles":
+        warn("MBTiles cannot cross the 180th meridian, so none was written; use --kmz")
+        return []
     if level:
         warn(f"{path.name} has {grid.pixel_m:g} m pixels, to keep its size within limits")
     grey = folder / "grey.tif"
@@ -36,9 +43,8 @@ def export(pyramid: Pyramid, format: str, limits: tuple[float, float], folder: P
                 rasterio.shutil.copy(source, path, driver="PNG", zlevel=3)
                 return [path.name, _write_world_file(grid, path)]
             if format == "kmz":
-                with WarpedVRT(
-                    source, crs=LONGITUDE_LATITUDE, resampling=Resampling.bilinear
-                ) as map:
+                crs = _LONGITUDES_TO_360 if wraps else LONGITUDE_LATITUDE
+                with WarpedVRT(source, crs=crs, resampling=Resampling.bilinear) as map:
                     rasterio.shutil.copy(map, path, driver="KMLSUPEROVERLAY", format="PNG")
             else:
                 rasterio.shutil.copy(source, path, driver="MBTiles", zoom_level_strategy="UPPER")
@@ -46,6 +52,11 @@ def export(pyramid: Pyramid, format: str, limits: tuple[float, float], folder: P
                     levels = max(math.ceil(math.log2(max(tiles.shape) / 256)), 1)
                     tiles.build_overviews([2**n for n in range(1, levels + 1)], Resampling.average)
     return [path.name]
+
+
+def _crosses_180(grid: Grid) -> bool:
+    west, _, east, _ = transform_bounds(grid.crs, LONGITUDE_LATITUDE, *grid.bounds)
+    return west > east
 
 
 def _write_grey(pyramid: Pyramid, level: int, limits: tuple[float, float], path: Path) -> None:

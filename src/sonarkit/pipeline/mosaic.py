@@ -38,7 +38,8 @@ def plan_grid(
     strips: Sequence[Strip], poses: Sequence[Poses], crs: str | None, settings: Settings
 ) -> Grid:
     """The grid that holds the strips at these poses. One past the limits is refused."""
-    scales = np.concatenate([np.hypot(*pose.starboard[::16].T) for pose in poses])
+    scales = np.concatenate([np.hypot(*pose.starboard.T) for pose in poses])
+    # Where a map is cut, as many are at the 180th meridian, a swath seems to leap across it.
     if not scales.max() < 12 * scales.min():
         raise OptionError(f"this survey does not fit on the map {crs}; leave out --crs")
     natural_m = [np.sqrt(strip.rows.spacing_m * strip.rows.step_m) for strip in strips]
@@ -112,10 +113,6 @@ def draw_mosaic(
     ]
     work.execute(partial(_draw_tile, pyramid), tiles, "Drawing the mosaic")
     return pyramid
-
-
-def finish_pyramid(pyramid: Pyramid) -> None:
-    pyramid.build_overviews(pyramid.grid.halvings_to_fit(BLOCK_PX))
 
 
 def overviews(

@@ -12,9 +12,7 @@ from sonarkit.navigation.solve import Correction
 from sonarkit.pipeline.cleaning import Strip, sightings_in
 from sonarkit.pipeline.tables import by_source
 from sonarkit.pipeline.work import Work
-
-# A boulder field has hundreds of thousands of contacts, whose pictures would fill the memory.
-PICTURED_CONTACTS = 1000
+from sonarkit.report.page import MAX_CONTACTS
 
 _NO_PICTURE = np.zeros(0, np.uint8)
 
@@ -48,8 +46,9 @@ def find_contacts(
         sigma_m={name: table[:, 4] for name, table in tables.items()},
     )
 
+    # A boulder field has hundreds of thousands of contacts, whose pictures would fill the memory.
     wanted = defaultdict(set)
-    for contact in contacts[:PICTURED_CONTACTS]:
+    for contact in contacts[:MAX_CONTACTS]:
         for identity in map(_identity, contact.sightings):
             wanted[homes[identity]].add(identity)
     pictured = {

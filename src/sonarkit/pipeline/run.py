@@ -14,6 +14,7 @@ from sonarkit.errors import InputError, OptionError
 from sonarkit.geometry import project, utm_zone
 from sonarkit.io.output import PathLike, refuse_overwrite
 from sonarkit.model import Raster
+from sonarkit.mosaicking.cog import BLOCK_PX
 from sonarkit.navigation.control import ControlPoint, read_control
 from sonarkit.pipeline import mosaic, outputs
 from sonarkit.pipeline.alignment import align, hold_to_control
@@ -147,7 +148,7 @@ def _run(
         )
         mosaic.discard_tiles(work, keep=key)
         pyramid = mosaic.draw_mosaic(layers, poses, grid, key, work)
-        mosaic.finish_pyramid(pyramid)
+        pyramid.build_overviews(grid.halvings_to_fit(BLOCK_PX), work.execute)
         before, after = mosaic.overviews(
             pyramid, strips, layers, logged if solution.moves else None, key, work
         )
