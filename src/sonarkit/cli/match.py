@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sonarkit.cli._terminal import tell
-from sonarkit.errors import InputError
+from sonarkit.errors import InputError, collecting_warnings
 
 if TYPE_CHECKING:
     from sonarkit.model import Raster, Swath
@@ -42,7 +42,10 @@ def match(
     weights: Annotated[
         Path | None, typer.Option(help="For dense and phase-cnn: a file from sonarkit train.")
     ] = None,
-    frequency_khz: Annotated[float | None, typer.Option(help="For logs with several.")] = None,
+    frequency: Annotated[
+        float | None,
+        typer.Option(metavar="KHZ", help="Which of a log's two frequencies. Default: the higher."),
+    ] = None,
 ) -> None:
     """Register B to A: tie points, the transform, B on A's grid, and a picture to check them by.
 
@@ -55,7 +58,7 @@ def match(
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file; name a folder for the results")
     refuse_overwrite([output / name for name in FILES], [a, b, *([weights] if weights else [])])
-    first, second = _read(a, frequency_khz), _read(b, frequency_khz)
+    first, second = _read(a, frequency), _read(b, frequency)
     options: dict[str, Any] = {"detector": detector, "weights": weights}
     found = matching.match(
         first,
@@ -82,11 +85,16 @@ def match(
 
 
 def _read(path: Path, frequency_khz: float | None) -> "Raster | Swath":
+    """An input past the limit is refused before its samples are read."""
     from sonarkit import io
+    from sonarkit.io.image import is_image, open_image
     from sonarkit.matching.dispatch import check_size
 
-    if not io.detect_format(path):
-        return io.read(path)
-    log = io.open_log(path, frequency_khz=frequency_khz)
-    check_size(log.name, 2 * log.samples_per_side * len(log))
-    return log.read()
+    if io.detect_format(path):
+        log = io.open_log(path, frequency_khz=frequency_khz)
+        check_size(log.name, 2 * log.samples_per_side * len(log))
+        return log.read()
+    if is_image(path):
+        with collecting_warnings(), open_image(path) as source:  # Reading will warn again.
+            check_size(path.name, source.shape[0] * source.shape[1])
+    return io.read(path)

@@ -6,6 +6,7 @@ import numpy as np
 _MIN_EDGE_PIXELS = 12
 _RIPPLE_REACH_PX = 24
 _BLENDED_PX = 2
+_MOSAIC_EDGE_SHARE = 0.25
 
 
 def without_border(values: np.ndarray) -> np.ndarray:
@@ -13,7 +14,7 @@ def without_border(values: np.ndarray) -> np.ndarray:
 
     Turned images, mosaics saved as PNG and fan-shaped frames have such fill, and its outline is
     a stronger feature than any on the seabed. Speckle is never exactly flat, so the only ground
-    lost is a clipped shadow that runs off the edge.
+    lost is shadow that was clipped to the level of the fill.
     """
     levels, counts = np.unique(_edge_of(values), return_counts=True, equal_nan=False)
     for common in np.argsort(-counts, kind="stable")[:2]:
@@ -31,7 +32,9 @@ def _border_at(values: np.ndarray, level: float) -> np.ndarray | None:
     flat[:, [0, -1]] |= cv2.erode(equal[:, [0, -1]], np.ones((25, 1), np.uint8))
     if not _edge_of(flat).any():
         return None
-    flat[1:-1, 1:-1] = 0
+    # Gaps inside a mosaic have its border's fill. With little border, they are clipped shadows.
+    is_mosaic = _edge_of(flat).mean() > _MOSAIC_EDGE_SHARE
+    flat[1:-1, 1:-1] = cv2.erode(flat, _square(2))[1:-1, 1:-1] if is_mosaic else 0
     border = _joined_to(flat > 0, equal > 0)
     sample = values[::4, ::4][~border[::4, ::4]]
     if np.isfinite(sample).any():

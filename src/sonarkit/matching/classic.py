@@ -8,8 +8,8 @@ from scipy.special import bdtrc
 
 from sonarkit.errors import OptionError
 from sonarkit.matching import consensus
+from sonarkit.matching.contrast import standardise
 from sonarkit.matching.keypoints import inner_mask, opencv_features, to_bytes
-from sonarkit.matching.patches import standardise
 from sonarkit.matching.registration import Registration, Search
 from sonarkit.matching.resampling import apply_matrix
 

@@ -12,7 +12,8 @@ NO_AGREEMENT = (
     'or be lit from opposite sides, which method "dense" copes with best'
 )
 AMBIGUOUS = (
-    "the seabed repeats itself, so more than one position fits; give a smaller largest shift"
+    "more than one position fits, as on seabed that is bare or repeats itself; "
+    "give a smaller largest shift"
 )
 
 _TIE_SIGMA_PX = 2.0

@@ -21,9 +21,9 @@ MAX_PIXELS = 300_000_000
 MAP_ROTATION_DEG = 10.0
 MAP_SHIFT_M = 100.0
 
-# Larger images are averaged down to these sizes, past which keypoint methods only get slower.
+# Larger images are averaged down to these sizes, past which a method only gets slower.
 _WORKING_PIXELS = {
-    "dense": MAX_PIXELS,
+    "dense": 190_000_000,
     "phase-cnn": 600_000,
     "sift": 4_500_000,
     "orb": 4_500_000,
@@ -89,13 +89,10 @@ def match(
     pictures = _picture(a, values[0]), _picture(b, values[1])
     rasters = pictures[0].raster, pictures[1].raster
     if on_map:
-        layout = priors.lay_on_map(
-            *rasters, search, MAP_SHIFT_M if max_shift_m is None else max_shift_m
-        )
-        layouts = [layout] if layout else []
+        found = _match_on_map(run, method, *rasters, search, max_shift_m)
     else:
         layouts = [priors.lay_to_scale(*rasters, search, mirror=m) for m in _mirrorings(*pictures)]
-    found = _first_match(run, method, layouts, *rasters)
+        found = _first_match(run, method, layouts, *rasters)
     if isinstance(a, Swath) or isinstance(b, Swath):
         found = in_pings_and_samples(found, pictures, values[0].shape)
     return replace(found, shape_b=values[1].shape, nodata=nodata)
@@ -143,18 +140,14 @@ def _check_shift_m(max_shift_m: float | None, max_shift_px: float | None, on_map
 
 
 def _values(image: Image, nodata: float | None) -> np.ndarray:
-    array = (
-        image.samples
-        if isinstance(image, Swath)
-        else image.values
-        if isinstance(image, Raster)
-        else image
-    )
-    shape = np.shape(array)
+    if isinstance(image, Swath):
+        shape = image.samples.shape
+    else:
+        shape = np.shape(image.values if isinstance(image, Raster) else image)
     check_size(name_of(image), math.prod(shape))
-    return (
-        np.empty(shape, np.float32) if len(shape) == 2 and 0 in shape else values_of(image, nodata)
-    )
+    if len(shape) == 2 and 0 in shape:
+        return np.empty(shape, np.float32)
+    return values_of(image, nodata)
 
 
 def _flaw(values: tuple[np.ndarray, np.ndarray], images: tuple[Image, Image]) -> str | None:
@@ -192,6 +185,24 @@ def _mirrorings(a: Picture, b: Picture) -> list[bool]:
     return [False, True] if (first is None) != (second is None) else [first != second]
 
 
+def _match_on_map(
+    run: Method, method: str, a: Raster, b: Raster, search: Search, max_shift_m: float | None
+) -> Registration:
+    layout = priors.lay_on_map(a, b, search, MAP_SHIFT_M if max_shift_m is None else max_shift_m)
+    if layout is None:
+        reason = (
+            "their georeferencing puts the images too far apart to overlap; "
+            "allow a larger shift, or match without it"
+        )
+        return Registration.declined(reason, method, a.values.shape)
+    found = _first_match(run, method, [layout], a, b)
+    if found.ok or max_shift_m is not None or search.max_shift_px is not None:
+        return found
+    # The user set no limit, and may not know that there was one.
+    limits = f"{MAP_SHIFT_M:g} m and {search.max_rotation_deg:g} degrees"
+    return replace(found, reason=f"within {limits} of their georeferencing, {found.reason}")
+
+
 def _first_match(
     run: Method, method: str, layouts: list[Layout], a: Raster, b: Raster
 ) -> Registration:
@@ -200,14 +211,10 @@ def _first_match(
         layout = layout.reduced_to(_WORKING_PIXELS[method])
         framed = layout.a.show(a.values), layout.b.show(b.values)
         if flaw := _flaw(framed, (a, b)):
-            reasons.append(f"within reach of the other image, and at their common scale, {flaw}")
+            reasons.append(f"where the images can overlap, and at their common scale, {flaw}")
             continue
         found = layout.in_own_pixels(run(*framed, layout.search), a.values.shape)
         if found.ok:
             return found
         reasons.append(found.reason)
-    reasons.append(
-        "their georeferencing puts the images too far apart to overlap; "
-        "allow a larger shift, or match without it"
-    )
     return Registration.declined(reasons[0], method, a.values.shape)

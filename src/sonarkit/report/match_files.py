@@ -1,5 +1,7 @@
 """The folder that `sonarkit match` writes. docs/matching.md describes each file."""
 
+import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,10 +12,9 @@ import sonarkit
 from sonarkit.io.image import write_image
 from sonarkit.io.output import write_csv, write_json
 from sonarkit.matching import Registration
-from sonarkit.matching.borders import without_border
 from sonarkit.matching.priors import is_mapped, map_points
 from sonarkit.matching.swaths import Picture, SwathRegistration, WaterfallPicture
-from sonarkit.model import Raster, Swath, values_of
+from sonarkit.model import Raster, Swath
 from sonarkit.report.matches import write_matches
 
 FORMAT_VERSION = 1
@@ -30,30 +31,44 @@ FILES = (
 def write_match_files(
     a: Raster | Swath, b: Raster | Swath, found: Registration, folder: Path
 ) -> None:
-    """Write the results, and remove whatever an earlier run left that they do not replace."""
-    # registration.json goes first and comes back last, so it never vouches for a mixed set.
-    for name in FILES:
-        (folder / name).unlink(missing_ok=True)
+    """Write the results in place of any that an earlier run left in `folder`."""
+    _remove_earlier_results(folder)
     write_matches(a, b, found, folder / "matches.png")
+    written = ["matches.png"]
     if isinstance(found, SwathRegistration):
         pictures, found = found.pictures, found.between_pictures
     else:
-        pictures = _as_picture(a, found.nodata), _as_picture(b, found.nodata)
+        pictures = _as_picture(a), _as_picture(b)
     if found.ok:
         _write_ties(pictures, found, folder / "ties.csv")
-        grid, source = (picture.raster for picture in pictures)
-        aligned = replace(grid, values=found.warp(source), dtype=source.dtype, nodata=source.nodata)
-        write_image(aligned, folder / "aligned.tif")
+        images = {"aligned.tif": _aligned(pictures[0].raster, pictures[1].raster, found)}
         for letter, picture in zip("ab", pictures, strict=True):
             if isinstance(picture, WaterfallPicture):
-                write_image(picture.raster, folder / f"waterfall-{letter}.tif")
-    write_json(folder / "registration.json", _summary(pictures, found))
+                images[f"waterfall-{letter}.tif"] = picture.raster
+        for name, image in images.items():
+            write_image(image, folder / name)
+        written += ["ties.csv", *images]
+    # It goes first and comes back last, so it never vouches for a mixed set.
+    write_json(folder / "registration.json", _summary(pictures, found) | {"files": written})
 
 
-def _as_picture(image: Raster | Swath, nodata: float | None) -> Picture:
-    values = without_border(values_of(image, nodata))
-    raster = image if isinstance(image, Raster) else Raster(values, name=image.name)
-    return Picture(replace(raster, values=values))
+def _remove_earlier_results(folder: Path) -> None:
+    """Only what the last run lists as its own: a file that merely has such a name is the user's."""
+    summary = folder / "registration.json"
+    with suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+        listed = set(json.loads(summary.read_bytes())["files"])
+        summary.unlink()
+        for name in listed.intersection(FILES):
+            (folder / name).unlink(missing_ok=True)
+
+
+def _as_picture(image: Raster | Swath) -> Picture:
+    return Picture(image if isinstance(image, Raster) else Raster(image.samples, name=image.name))
+
+
+def _aligned(a: Raster, b: Raster, found: Registration) -> Raster:
+    nodata = found.nodata if b.nodata is None else b.nodata
+    return replace(a, values=found.warp(b), dtype=b.dtype, nodata=nodata, name=b.name)
 
 
 def _write_ties(pictures: tuple[Picture, Picture], found: Registration, path: Path) -> None:

@@ -5,6 +5,7 @@ import numpy as np
 
 from sonarkit.io.output import PathLike
 from sonarkit.matching import Registration
+from sonarkit.matching.borders import without_border
 from sonarkit.matching.frames import Frame
 from sonarkit.matching.resampling import apply_matrix, resample
 from sonarkit.matching.swaths import SwathRegistration
@@ -27,7 +28,7 @@ def draw_matches(a: Image, b: Image, found: Registration) -> np.ndarray:
         return draw_matches(picture_a.raster, picture_b.raster, found.between_pictures)
     values = values_of(a, found.nodata), values_of(b, found.nodata)
     frames = [_fitting_frame(image) for image in values]
-    small = [frame.show(image) for frame, image in zip(frames, values, strict=True)]
+    small = [without_border(frame.show(image)) for frame, image in zip(frames, values, strict=True)]
     shown = [to_display(image) for image in small]
     both = side_by_side(shown)
     if not found.ok:
