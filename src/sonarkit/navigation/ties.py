@@ -19,8 +19,8 @@ from sonarkit.navigation.sideslip import without_sideslip
 _FINE_PX_A_REACH = 280
 _WINDOW_PX = 512
 # Searches for a foothold: the pixel in fine pixels, the length in windows, and whether to keep only
-# the edges of the swaths that face each other. A thin overlap is lost among whole swaths.
-_FOOTHOLDS = ((2.8, 3, False), (1.2, 2, True), (1.4, 2, False))
+# the edges of the swaths that face each other. Faint texture and thin overlaps need that.
+_FOOTHOLDS = ((2.8, 3, False), (1.0, 2, True), (1.4, 2, False))
 # An edge is this much wider than the logged overlap.
 _EDGE_REACHES = 0.4
 _NEARBY_REACHES = 0.25
@@ -160,11 +160,9 @@ def _search(
     box_b = b.box(near)
     if edges_only:
         west, east = sorted((box_a, box_b), key=lambda box: box[:, 0].sum())
-        reach_m = min(a.reach_m, b.reach_m)
-        width_m = max(west[1, 0] - east[0, 0], 0) + _EDGE_REACHES * reach_m
-        if width_m > 1.3 * reach_m:
-            return ""
-        west[0, 0], east[1, 0] = west[1, 0] - width_m, east[0, 0] + width_m
+        width_m = max(west[1, 0] - east[0, 0], 0) + _EDGE_REACHES * min(a.reach_m, b.reach_m)
+        west[0, 0] = max(west[0, 0], west[1, 0] - width_m)
+        east[1, 0] = min(east[1, 0], east[0, 0] + width_m)
     points = _match(a, pings, box_a, b, near, box_b, scale * pixel_m, _SEARCH)
     if isinstance(points, str):
         return points

@@ -37,13 +37,21 @@ _COLUMNS_A_SIDE = 640
 
 @dataclass(frozen=True)
 class Rows:
-    """A stretch's ground-range rows on disk, in blocks of `block` pings."""
+    """A stretch's ground-range rows on disk, in blocks of `block` pings.
+
+    They are kept as they were before despeckling too, since faint texture matches better so.
+    """
 
     stem: Path
     block: int
     spacing_m: float
     columns_a_side: int
     step_m: float
+    despeckled: bool
+
+    @property
+    def raw(self) -> "Rows":
+        return replace(self, despeckled=False)
 
     @property
     def cell(self) -> tuple[int, int]:
@@ -52,15 +60,25 @@ class Rows:
         pings = 2 ** round(math.log2(max(columns * self.spacing_m / self.step_m, 1)))
         return min(pings, self.block), columns
 
-    def path(self, start: int, suffix: str) -> Path:
+    def path(self, start: int, suffix: str = "") -> Path:
         return self.stem.with_name(f"{self.stem.name}-{start}{suffix}")
+
+    def write(self, start: int, values: np.ndarray) -> None:
+        with replacing(self.path(start, self._suffix)) as temporary:
+            np.save(temporary, np.clip(values, 0, np.finfo(np.float16).max).astype(np.float16))
 
     def __call__(self, start: int, stop: int) -> np.ndarray:
         parts = [
-            np.load(self.path(first, ".npy"), mmap_mode="r")[max(start - first, 0) : stop - first]
+            np.load(self.path(first, self._suffix), mmap_mode="r")[
+                max(start - first, 0) : stop - first
+            ]
             for first in range(start - start % self.block, stop, self.block)
         ]
         return np.concatenate(parts, dtype=np.float32)
+
+    @property
+    def _suffix(self) -> str:
+        return ".npy" if self.despeckled else "-raw.npy"
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +105,9 @@ class Strip:
         return correction.fill_altitude(self.stretch.track.altitude_m)
 
     def layer(self, poses: Poses, pings: slice = slice(0, None)) -> Layer:
-        """Both sides of these pings, at one weight."""
+        """Both sides of these pings, at one weight and not despeckled."""
         return Layer(
-            self.rows,
+            self.rows.raw,
             self.rows.spacing_m,
             self.rows.step_m,
             self.stretch.reach_m,
@@ -125,7 +143,8 @@ def plan_strips(sources: Sequence[Source], settings: Settings, work: Work) -> li
                 source.key, stretch.first_ping, spacing_m, settings.despeckle, settings.contacts
             )
             block = _block_pings(max(source.samples_per_ping, 2 * columns))
-            rows = Rows(work.folder / "clean" / key, block, spacing_m, columns, step_m)
+            stem, despeckled = work.folder / "clean" / key, settings.despeckle != "none"
+            rows = Rows(stem, block, spacing_m, columns, step_m, despeckled)
             strips.append(Strip(source, stretch, rows))
     return strips
 
@@ -178,7 +197,7 @@ def clean_strips(
             block = _Block(strip.rows, start, start - low, stretch.first_ping + low, track)
             search = settings.contacts and stretch.from_sonar
             make = partial(_clean_block, block, read, settings.despeckle, search)
-            jobs.append(Job(strip.rows.path(start, ""), make))
+            jobs.append(Job(strip.rows.path(start), make))
     results = work.run("clean", jobs, "Correcting and despeckling")
     return [
         replace(strip, means=np.vstack([next(results)[0] for _ in strip.starts]))
@@ -188,7 +207,7 @@ def clean_strips(
 
 def sightings_in(strip: Strip, start: int, work: Work) -> list[Sighting]:
     """What was seen in the block that begins at `start`."""
-    sightings = work.result(strip.rows.path(start, ""))[1]
+    sightings = work.result(strip.rows.path(start))[1]
     return [replace(sighting, file=strip.source.name) for sighting in sightings]
 
 
@@ -215,30 +234,30 @@ class _Block:
     track: Track
 
 
-def _read_log(file: LogFile, altitude_m: np.ndarray, gain: GainModel, block: _Block) -> np.ndarray:
+def _read_log(file: LogFile, altitude_m: np.ndarray, gain: GainModel, block: _Block) -> Swath:
     rows, stop = block.rows, block.first_ping + len(block.track)
     swath = correction.read_clean(file.open(), block.first_ping, stop, altitude_m)
     reach_m = rows.columns_a_side * rows.spacing_m
     swath = correction.normalise_gain(swath, gain)
-    return correction.to_ground_range(swath, pixel_m=rows.spacing_m, reach_m=reach_m).samples
+    return correction.to_ground_range(swath, pixel_m=rows.spacing_m, reach_m=reach_m)
 
 
-def _read_map(strip: MapStrip, block: _Block) -> np.ndarray:
-    return strip.read(block.track, block.rows.spacing_m, block.rows.columns_a_side)
+def _read_map(strip: MapStrip, block: _Block) -> Swath:
+    values = strip.read(block.track, block.rows.spacing_m, block.rows.columns_a_side)
+    return Swath(values, np.full(len(values), block.rows.spacing_m), block.track, True)
 
 
 def _clean_block(
-    block: _Block, read: Callable[[_Block], np.ndarray], method: str, search: bool
+    block: _Block, read: Callable[[_Block], Swath], method: str, search: bool
 ) -> tuple[np.ndarray, list[Sighting]]:
     rows, core = block.rows, slice(block.lead, block.lead + block.rows.block)
-    raw = Swath(read(block), np.full(len(block.track), rows.spacing_m), block.track, True)
+    raw = replace(read(block), track=block.track)
     clean, sightings = raw, []
     if np.isfinite(raw.samples).any():
-        if method != "none":
+        if rows.despeckled:
             clean = despeckle(raw, method=method, inverted=False)
         if search:
             sightings = find_sightings(raw, clean, file="", first_ping=block.first_ping, keep=core)
-    values = np.clip(clean.samples[core], 0, np.finfo(np.float16).max)
-    with replacing(rows.path(block.start, ".npy")) as temporary:
-        np.save(temporary, values.astype(np.float16))
-    return shrink(values, rows.cell), sightings
+    for own, swath in {rows.raw: raw, rows: clean}.items():
+        own.write(block.start, swath.samples[core])
+    return shrink(np.maximum(clean.samples[core], 0), rows.cell), sightings
