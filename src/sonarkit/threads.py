@@ -32,7 +32,8 @@ def set_threads(count: int) -> None:
 
     _chosen_count = count
     cv2.setNumThreads(count)
-    threadpool_limits(count)
+    # Each BLAS thread reserves memory, so never start more than there are cores.
+    threadpool_limits(min(count, os.cpu_count() or 1))
 
 
 def thread_count() -> int:
@@ -47,17 +48,28 @@ def thread_count() -> int:
 
 
 def parallel_map(
-    function: Callable[[T], R], items: Sequence[T], label: str | None = None
+    function: Callable[[T], R],
+    items: Sequence[T],
+    label: str | None = None,
+    *,
+    at_most: int | None = None,
 ) -> list[R]:
-    """Apply `function` to every item on the threads. A `label` turns on progress."""
-    return list(parallel_iter(function, items, label))
+    """Apply `function` to every item on the threads. A `label` turns on progress.
+
+    `at_most` limits the threads, for items that each take much memory.
+    """
+    return list(parallel_iter(function, items, label, at_most=at_most))
 
 
 def parallel_iter(
-    function: Callable[[T], R], items: Sequence[T], label: str | None = None
+    function: Callable[[T], R],
+    items: Sequence[T],
+    label: str | None = None,
+    *,
+    at_most: int | None = None,
 ) -> Iterator[R]:
     """Like `parallel_map`, but yield in order and hold only a few results at a time."""
-    workers = min(thread_count(), len(items))
+    workers = min(thread_count(), len(items), at_most or len(items))
     results = _pooled(function, items, workers) if workers > 1 else map(function, items)
     return counted(results, label, len(items))
 

@@ -23,6 +23,8 @@ class Network:
         # sonarkit.threads spreads tiles over the cores, which scales better than splitting a layer.
         options.intra_op_num_threads = 1
         options.inter_op_num_threads = 1
+        # A plan for each size of tile would double the memory.
+        options.enable_mem_pattern = False
         options.log_severity_level = 4
         available = onnxruntime.get_available_providers()
         providers = [name for name in _GPU_PROVIDERS if name in available]

@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+import zipfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -117,6 +118,8 @@ def _restore(
 ) -> int:
     if not path.exists():
         return 0
+    if not zipfile.is_zipfile(path):
+        raise InputError(f"{path} is not a checkpoint; name another file, or delete it")
     with np.load(path, allow_pickle=False) as saved:
         names = model.state_dict()
         if not np.array_equal(saved.get("recipe"), recipe) or any(
