@@ -54,14 +54,20 @@ def segment(
     from sonarkit.errors import OptionError
     from sonarkit.io.image import read_image
     from sonarkit.io.output import refuse_overwrite
+    from sonarkit.matching.priors import pixel_size_m
+    from sonarkit.model import Scale
     from sonarkit.report.labels import describe, name_outputs, write_segmentation
     from sonarkit.segmentation.images import check_size, segment_image
 
+    scale: Scale = "amplitude"
     if io.holds_image(source):
         if frequency is not None:
             raise OptionError(f"{source} is an image; leave out --frequency")
         image, inputs, row_of_ping = read_image(source), [source], None
-        pixel = image.pixel_m if pixel is None else pixel
+        size_m = pixel_size_m(image) if pixel is None else None
+        # Oblong pixels would need the look direction, which may not be known yet.
+        if size_m is not None and size_m.max() < 1.02 * size_m.min():
+            pixel = float(size_m.mean())
         geometry = ImageGeometry(look, pixel, along, altitude, near_range, slant)
     else:
         log = io.open_log(source, frequency_khz=frequency)
@@ -71,9 +77,12 @@ def segment(
         check_size(log.name, waterfall.shape, "give a larger --pixel, or use sonarkit survey")
         image, inputs, row_of_ping = waterfall.raster, [source, *log.files], waterfall.row_of_ping
         geometry, inverted = ImageGeometry.of_waterfall(waterfall), False
+        scale = log.scale
     outputs = name_outputs(output, on_map=image.transform is not None)
     refuse_overwrite(outputs, inputs)
-    found = segment_image(image, despeckler=despeckle, inverted=inverted, weights=weights)
+    found = segment_image(
+        image, despeckler=despeckle, inverted=inverted, weights=weights, scale=scale
+    )
     objects, in_metres = find_objects(found, geometry), geometry.pixel_m is not None
     write_segmentation(outputs, image, found, objects, in_metres=in_metres, row_of_ping=row_of_ping)
     print(f"{outputs.objects}: {len(objects)} object{'s' * (len(objects) != 1)}")

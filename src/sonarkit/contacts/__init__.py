@@ -2,11 +2,10 @@
 
 from sonarkit.contacts.images import ImageGeometry, ImageObject, find_objects
 from sonarkit.contacts.merging import Contact, merge_sightings
-from sonarkit.contacts.sightings import MARGIN_PINGS, Sighting, find_sightings
+from sonarkit.contacts.sightings import Sighting, find_sightings
 from sonarkit.contacts.writers import write_contacts
 
 __all__ = [
-    "MARGIN_PINGS",
     "Contact",
     "ImageGeometry",
     "ImageObject",

@@ -114,7 +114,10 @@ def find_objects(found: Segmentation, geometry: ImageGeometry | None = None) -> 
             altitude_m=np.broadcast_to(np.array(geometry.altitude_m, float), len(xs)),
             slant=geometry.slant,
         )
-        for pairing, measures in measured_objects(found.viewed(view), side, need_shadow=False):
+        # A shadow alone does not say on which side of it its object lies.
+        for pairing, measures in measured_objects(
+            found.viewed(view), side, need_shadow=False, need_echo=geometry.look is None
+        ):
             if not pairing.has_shadow and pairing.area_px < _MIN_LONE_PX:
                 continue
             ends = pairing.rows[[0, -1]]
@@ -153,5 +156,5 @@ def _evidence(found: Segmentation, look: str) -> float:
     return sum(
         pairing.score * math.sqrt(np.sum((pairing.shadow_end - pairing.far) ** 2))
         for view in _sides(look, found.labels.shape[1])
-        for pairing in pair_up(found.viewed(view))
+        for pairing in pair_up(found.viewed(view), need_echo=True)
     )

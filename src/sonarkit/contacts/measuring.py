@@ -57,13 +57,14 @@ class Measures:
 
 
 def measured_objects(
-    found: Segmentation, side: Side, *, need_shadow: bool
+    found: Segmentation, side: Side, *, need_shadow: bool, need_echo: bool
 ) -> list[tuple[Pairing, Measures]]:
     """The objects on one side of a sonar that are certain enough to report."""
     objects: list[tuple[Pairing, Measures]] = []
     hulls: list[np.ndarray] = []
     aspect = float(np.median(np.diff(side.along_m))) / side.pixel_m
-    for pairing in sorted(pair_up(found, aspect), key=lambda pairing: -pairing.area_px):
+    pairings = pair_up(found, aspect, need_echo=need_echo)
+    for pairing in sorted(pairings, key=lambda pairing: -pairing.area_px):
         if pairing.certainty < _MIN_CERTAINTY or (need_shadow and not pairing.has_shadow):
             continue
         measures = measure(pairing, side)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from scipy.special import expit
 
 from sonarkit.model import BACKGROUND, HIGHLIGHT, NO_DATA, SHADOW
 from sonarkit.segmentation import Segmentation
@@ -23,6 +24,12 @@ _OPEN_HOLD = 0.3
 # Before a shadow this deep and this large, an echo this faint is a highlight. Seabed is 1.
 _DEEP, _LARGE_PX, _FAINT = 0.4, 60, 1.3
 _FAINT_REACH_PX = 6
+# An object that gives no echo is drawn at most this wide.
+_BODY_PX = 32
+# No log odds count for more than this.
+_SURE = 8.0
+# Training scenes are far more crowded than a seabed, so the network's odds are this much too high.
+_DOUBT = 1.0
 # At this size in pixels, an object earns half of the score that its certainty allows.
 _HALF_SCORE_PX = 6.0
 
@@ -36,6 +43,7 @@ class Pairing:
         shadow_end: Equal to `far` in a row without shadow.
         runs_off, blocked: Whether the shadow ends at the edge of the data, or on another object.
         certainty: From 0 to 1, that the regions are real and belong together.
+        brightness: From 0.5 to 1, how surely its body is a highlight.
         area_px: Of its highlights and shadows.
     """
 
@@ -46,6 +54,7 @@ class Pairing:
     runs_off: np.ndarray
     blocked: np.ndarray
     certainty: float
+    brightness: float
     area_px: int
 
     @property
@@ -54,9 +63,10 @@ class Pairing:
 
     @property
     def score(self) -> float:
-        """Certainty, discounted for a small object and halved for one without a shadow."""
+        """Certainty, discounted for a small or dull object and halved for one with no shadow."""
         size_px = self.area_px**0.5
-        return self.certainty * size_px / (size_px + _HALF_SCORE_PX) / (2 - self.has_shadow)
+        size = size_px / (size_px + _HALF_SCORE_PX)
+        return self.certainty * size * self.brightness**0.5 / (2 - self.has_shadow)
 
 
 class _Runs:
@@ -75,7 +85,7 @@ class _Runs:
         self.gap = np.roll(self.start, -1) - self.stop
         self.next_label = np.roll(self.label, -1)
         self.region = np.zeros(len(first), np.intp)
-        self.chance = np.zeros(len(first))
+        self.odds = np.zeros(len(first))
         boxes = [np.zeros((1, 5), np.int32)]
         for label in (HIGHLIGHT, SHADOW):
             _, regions, stats, _ = cv2.connectedComponentsWithStats(
@@ -84,7 +94,7 @@ class _Runs:
             chosen = self.label == label
             middles = self.row[chosen], (self.start + self.length // 2)[chosen]
             self.region[chosen] = regions[middles] + sum(map(len, boxes)) - 1
-            self.chance[chosen] = 1 / (1 + np.exp(-odds[middles]))
+            self.odds[chosen] = np.minimum(odds[middles], _SURE)
             boxes.append(stats[1:])
         left, top, width, self.region_rows, _ = np.concatenate(boxes).T
         bottom = top + self.region_rows
@@ -128,9 +138,12 @@ class _Objects:
         return True
 
 
-def pair_up(found: Segmentation, aspect: float = 1.0) -> list[Pairing]:
-    """Every object, those without a shadow included. `aspect` is a pixel's height over its width."""
-    runs = _with_faint_highlights(found, aspect)
+def pair_up(found: Segmentation, aspect: float = 1.0, *, need_echo: bool) -> list[Pairing]:
+    """Every object, those without a shadow included.
+
+    `aspect` is a pixel's height over its width. Without `need_echo`, a shadow alone can be one.
+    """
+    runs = _with_dull_bodies(found, aspect, need_echo)
     casting = runs.followed(HIGHLIGHT, SHADOW, _DULL_TOP)
     owner = _owners(runs, casting)
     owned = np.flatnonzero(owner)
@@ -147,29 +160,52 @@ def pair_up(found: Segmentation, aspect: float = 1.0) -> list[Pairing]:
     ]
 
 
-def _with_faint_highlights(found: Segmentation, aspect: float) -> _Runs:
+def _with_dull_bodies(found: Segmentation, aspect: float, need_echo: bool) -> _Runs:
     """An old hull or a weedy rock is barely brighter than the bed. Its shadow gives it away."""
     runs = _Runs(found.labels, found.odds, aspect)
-    unexplained = runs.label == SHADOW
-    unexplained[runs.followed(HIGHLIGHT, SHADOW, _DULL_TOP) + 1] = False
-    bare = np.flatnonzero(unexplained & (runs.start >= _FAINT_REACH_PX))
-    rows, region, length = runs.row[bare], runs.region[bare], runs.length[bare]
-    middles = rows, runs.start[bare] + length // 2
-    before = rows[:, None], runs.start[bare, None] - 1 - np.arange(_FAINT_REACH_PX)
-    echo = np.nan_to_num(found.despeckled[before])
-    bright = (echo > _FAINT) & (found.labels[before] == BACKGROUND)
+    shadows = np.flatnonzero(runs.label == SHADOW)
+    rows, start, length = runs.row[shadows], runs.start[shadows], runs.length[shadows]
+    region = runs.region[shadows]
+    tall = runs.region_rows[region]
 
     def total(values: np.ndarray) -> np.ndarray:
         return np.bincount(region, values)[region]
 
+    def before(reach: int) -> tuple[np.ndarray, np.ndarray]:
+        return rows[:, None], np.maximum(start[:, None] - 1 - np.arange(reach), 0)
+
     area = total(length)
-    deep = total(length * found.despeckled[middles]) < _DEEP * area
-    lit = total(bright.any(axis=1)) >= 0.3 * runs.region_rows[region]
-    run, step = np.nonzero(bright & (deep & lit & (area >= _LARGE_PX))[:, None])
+    level = total(length * found.despeckled[rows, start + length // 2]) / area
+    bare = ~np.isin(shadows, runs.followed(HIGHLIGHT, SHADOW, _DULL_TOP) + 1)
+    across, long = aspect * tall, area / tall
+    free = found.labels[before(_BODY_PX)] == BACKGROUND
+    echo = np.nan_to_num(found.despeckled[before(_FAINT_REACH_PX)])
+    faint = (echo > _FAINT) & free[:, :_FAINT_REACH_PX] & bare[:, None]
+    lit = (total(faint.any(axis=1)) >= 0.3 * tall) & (level < _DEEP) & (area >= _LARGE_PX)
+    body = np.pad(faint & lit[:, None], ((0, 0), (0, _BODY_PX - _FAINT_REACH_PX)))
+    if not need_echo:
+        # With no echo at all, the shadow must be as a compact object's: not a trough's, which
+        # is thin, a dropout's, which is one long line, or a hollow's, whose far wall is bright.
+        hollow = np.isin(shadows, runs.followed(SHADOW, HIGHLIGHT, _OPEN_HOLD))
+        # Nor may it be the rest of another shadow, which a surface return has cut in two.
+        resumed = np.isin(shadows, runs.followed(SHADOW, SHADOW, _OPEN_HOLD) + 1)
+        alone = (
+            (total(bare & ~resumed & free[:, 0]) > 0.6 * total(np.ones(len(rows))))
+            & (total(hollow) < 0.3 * tall)
+            & (level < _DEEP * total(echo[:, 2:].mean(axis=1)) / total(np.ones(len(rows))))
+            & (tall > 1)
+            & (across < 2 * _BODY_PX)
+            & (0.3 * across < long)
+            & (long < 15 * across)
+        )
+        # Most things are about as wide as they are long, and the shadow outlines the far half.
+        body |= (alone & bare & ~lit)[:, None] & free & (np.arange(_BODY_PX) < across[:, None] / 2)
+    run, step = np.nonzero(body)
     if not len(run):
         return runs
-    labels, odds, faint = found.labels.copy(), found.odds.copy(), (rows[run], before[1][run, step])
-    labels[faint], odds[faint] = HIGHLIGHT, found.odds[middles][run]
+    labels, odds = found.labels.copy(), found.odds.copy()
+    pixels = rows[run], before(_BODY_PX)[1][run, step]
+    labels[pixels], odds[pixels] = HIGHLIGHT, (lit * runs.odds[shadows])[run]
     return _Runs(labels, odds, aspect)
 
 
@@ -217,29 +253,48 @@ def _pairing(
     members = members[np.isin(runs.row[members], lit_rows) | (runs.start[members] <= cast_from + 1)]
     row, start, lit = runs.row[members], runs.start[members], runs.label[members] == HIGHLIGHT
     rows, firsts = np.unique(row, return_index=True)
-    last = members[np.append(firsts[1:], len(members)) - 1]
+    cast, last = _main_shadows(members, lit, runs.length[members], firsts)
     shaded = runs.label[last] == SHADOW
-    # The object ends where the first shadow behind its last highlight in the row begins.
-    lit_until = np.maximum.reduceat(np.where(lit, runs.stop[members], 0), firsts)
-    behind = ~lit & (start >= lit_until[np.searchsorted(rows, row)])
-    shadow_start = np.minimum.reduceat(np.where(behind, start, start.max()), firsts)
 
-    def chance(chosen: np.ndarray) -> float:
-        return float(runs.chance[chosen] @ runs.length[chosen] / runs.length[chosen].sum())
+    def odds(chosen: np.ndarray) -> float:
+        return float(runs.odds[chosen] @ runs.length[chosen] / runs.length[chosen].sum())
 
-    certainty = chance(members[lit])
+    brightness = certainty = expit(odds(members[lit]))
     if not lit.all():
         # A speck of light before a long cliff is no object, nor is a long line with a dark spot.
-        longest = runs.region_rows[runs.region[members]].max()
-        in_step = min(2.5 * casts[members].sum() / longest, 1)
-        certainty = (certainty * chance(members[~lit])) ** 0.5 * in_step
+        sizes = runs.region_rows[runs.region[members]]
+        in_step = min(2.5 * casts[members].sum() / sizes.max(), 1)
+        if in_step < 1 and sizes[lit].max() > sizes[~lit].max():
+            return _pairing(runs, members[lit], np.zeros_like(casts), runs_off, blocked)
+        certainty = expit(odds(members[~lit]) + odds(members[lit]) / 2 - _DOUBT) * in_step
     return Pairing(
         rows,
         start[firsts],
-        np.where(shaded, shadow_start, lit_until),
+        np.where(shaded, runs.start[cast], runs.stop[last]),
         runs.stop[last],
         shaded & runs_off[last],
         shaded & blocked[last],
         float(certainty),
+        float(brightness),
         int(runs.length[members].sum()),
     )
+
+
+def _main_shadows(
+    members: np.ndarray, lit: np.ndarray, length: np.ndarray, firsts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the runs that begin and end the object's shadow, or else its last highlight.
+
+    The object ends at its last long shadow. Shorter ones before that lie in its hold, and
+    whatever is lit beyond merely stands in the shadow.
+    """
+    begins = ~lit & np.roll(lit, 1)
+    begins[firsts] = ~lit[firsts]
+    piece = begins.cumsum()
+    dark = np.bincount(piece, length * ~lit)[piece] * begins
+    longest = np.repeat(np.maximum.reduceat(dark, firsts), np.diff(firsts, append=len(members)))
+    cast, last = (
+        np.maximum.reduceat(np.where(chosen, members, 0), firsts)
+        for chosen in (2 * dark >= longest, ~lit | (longest == 0))
+    )
+    return cast, last

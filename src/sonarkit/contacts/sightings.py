@@ -14,8 +14,6 @@ from sonarkit.errors import InputError
 from sonarkit.model import Swath
 from sonarkit.segmentation import segment_despeckled
 
-MARGIN_PINGS = 128
-
 # Finer cells than this show a side-scan's speckle and not its seabed, and cost time.
 _FINEST_M = 0.04
 _PICTURE_PX = 128
@@ -63,7 +61,7 @@ def find_sightings(
         raw, despeckled: As `sonarkit.correction.correct` gives them, before and after despeckling.
             A sonar that does not move, or has no positions, sights nothing.
         file, first_ping: The log's name, and the number there of the first of these pings.
-        keep: The pings that this block answers for. Give it `MARGIN_PINGS` more either side.
+        keep: The pings that this block answers for. Give it 64 or more either side.
     """
     if not raw.ground_range:
         raise InputError(f"{raw.name} is in slant range; pass it through correction.correct first")
@@ -76,7 +74,8 @@ def find_sightings(
         min(math.ceil(_FINEST_M / step_m), count)
         for step_m, count in ((ping_m, len(raw)), (raw.spacing_m[0], raw.samples_per_side))
     )
-    found = segment_despeckled(*(_binned(swath, pings, samples) for swath in (raw, despeckled)))
+    binned = (_binned(swath, pings, samples) for swath in (raw, despeckled))
+    found = segment_despeckled(*binned, scale=raw.scale)
     rows, half = len(found.labels), found.labels.shape[1] // 2
     edge_pings = np.arange(rows + 1) * pings - 0.5
     side = Side(
@@ -88,7 +87,7 @@ def find_sightings(
     sightings = []
     for sign, columns in ((-1, np.s_[:, half - 1 :: -1]), (1, np.s_[:, half:])):
         seen = found.viewed(itemgetter(columns))
-        for pairing, measures in measured_objects(seen, side, need_shadow=True):
+        for pairing, measures in measured_objects(seen, side, need_shadow=True, need_echo=False):
             outline, (ping, across_m) = (
                 points * [pings, sign] + [(pings - 1) / 2, 0]
                 for points in (measures.outline, measures.middle)
@@ -132,7 +131,7 @@ def _framed(pairing: Pairing, side: Side, columns: int) -> tuple[tuple[slice, sl
     left, right = pairing.near.min(), pairing.shadow_end.max()
     wide_m, tall_m = (right - left) * side.pixel_m, side.along_m[bottom] - side.along_m[top]
     border_m = 12 * side.pixel_m + 0.2 * max(wide_m, tall_m)
-    border = min(round(border_m / max(tall_m / (bottom - top), 1e-3)), MARGIN_PINGS)
+    border = min(round(border_m / max(tall_m / (bottom - top), 1e-3)), _PICTURE_PX)
     top, bottom = max(top - border, 0), min(bottom + border, len(side.along_m) - 1)
     border = round(border_m / side.pixel_m)
     left, right = max(left - border, 0), min(right + border, columns)

@@ -62,7 +62,7 @@ def process_feed(
         raw = np.concatenate([before, current.samples, after.samples])
         smooth = raw if despeckler == "none" else despeckle(raw, method=despeckler, inverted=False)
         own = slice(len(before), len(before) + len(current))
-        labels = segment_despeckled(raw, smooth).labels[own]
+        labels = segment_despeckled(raw, smooth, scale=current.scale).labels[own]
         # The caller may draw on what it is given, so the context is a copy.
         before = raw[own].copy()
         yield LiveRows(first_ping, current, replace(current, samples=smooth[own]), labels)

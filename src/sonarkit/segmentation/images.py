@@ -8,7 +8,7 @@ import numpy as np
 from sonarkit.despeckling import despeckle
 from sonarkit.despeckling.appearance import find_blank, is_inverted
 from sonarkit.errors import InputError
-from sonarkit.model import BACKGROUND, Image, Swath, name_of, values_of
+from sonarkit.model import BACKGROUND, Image, Scale, Swath, name_of, values_of
 from sonarkit.segmentation.labels import Segmentation, segment_despeckled
 
 # The work takes about 40 bytes a pixel.
@@ -48,12 +48,16 @@ def segment_image(
     despeckler: str = "learned",
     inverted: bool | None = None,
     weights: str | Path | None = None,
+    scale: Scale = "amplitude",
 ) -> Segmentation:
-    """`segment`, with the evidence that `sonarkit.contacts.find_objects` needs."""
+    """`segment`, with the evidence that `sonarkit.contacts.find_objects` needs.
+
+    `scale` is that of the log from which an image was made. A `Swath` has its own.
+    """
     values = values_of(image)
     check_size(name_of(image), values.shape, "segment it in parts")
     if isinstance(image, Swath):
-        seabed = _without_water(image)
+        seabed, scale = _without_water(image), image.scale
     else:
         seabed = np.where(_surround(values), np.float32(np.nan), values)
         if is_inverted(seabed) if inverted is None else inverted:
@@ -61,7 +65,7 @@ def segment_image(
     smooth = (
         seabed if despeckler == "none" else despeckle(seabed, method=despeckler, inverted=False)
     )
-    found = segment_despeckled(seabed, smooth, weights=weights)
+    found = segment_despeckled(seabed, smooth, scale=scale, weights=weights)
     if isinstance(image, Swath):
         found.labels[np.isnan(seabed) & ~np.isnan(values)] = BACKGROUND
     return found

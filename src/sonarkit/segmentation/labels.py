@@ -5,10 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+import cv2
 import numpy as np
 
-from sonarkit.model import BACKGROUND, HIGHLIGHT, NO_DATA, SHADOW
+from sonarkit.model import BACKGROUND, HIGHLIGHT, NO_DATA, SHADOW, Scale
 from sonarkit.segmentation.network import log_odds, relative_to_seabed
+
+# A region needs log odds this high somewhere. Tufts of grass and dark sediment seldom reach them.
+_CONFIRMING_ODDS = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +36,28 @@ class Segmentation:
 
 
 def segment_despeckled(
-    raw: np.ndarray, despeckled: np.ndarray, *, weights: str | Path | None = None
+    raw: np.ndarray,
+    despeckled: np.ndarray,
+    *,
+    scale: Scale = "amplitude",
+    weights: str | Path | None = None,
 ) -> Segmentation:
     """Label a float32 image that has been despeckled already. Shadows must be dark."""
+    if scale == "display":
+        # A fish finder's levels are so compressed that shadows would pass for darker sediment.
+        raw, despeckled = raw**2, despeckled**2
     relative = relative_to_seabed(raw, despeckled)
     shadow, highlight = log_odds(relative, weights)
     odds = np.maximum(shadow, highlight)
     labels = np.where(shadow > highlight, np.uint8(SHADOW), np.uint8(HIGHLIGHT))
-    labels[odds <= 0] = BACKGROUND
+    labels[~_confirmed(odds)] = BACKGROUND
     labels[np.isnan(raw)] = NO_DATA
     return Segmentation(labels, odds, *relative)
+
+
+def _confirmed(odds: np.ndarray) -> np.ndarray:
+    """The pixels that are more likely marked than not, in regions that have a certain one."""
+    count, regions = cv2.connectedComponents((odds > 0).view(np.uint8))
+    kept = np.zeros(count, bool)
+    kept[regions[odds > _CONFIRMING_ODDS]] = True
+    return kept[regions]

@@ -18,12 +18,14 @@ from sonarkit.training.loop import export, fit, mixed_precision
 from sonarkit.training.muon import Muon
 from sonarkit.training.segmenter_scenes import SIDE_PX, training_scene
 
-STEPS = 9600
+STEPS = 15_000
 _STEPS_A_SCENE = 6
-_LEARNING_RATE = 7e-3
-_BATCH, _CROP_PX = 6, 128
+_LEARNING_RATE = 3e-3
+_NORMALISED_SHARE = 0.75
+# Crops a batch, and their side. Small crops bring variety; large ones, wide objects and context.
+_BATCHES = ((6, 128), (6, 128), (2, 224))
 # Multiples of 16 fill ONNX Runtime's vector registers.
-_WIDTHS = (16, 32, 32, 48, 48)
+_WIDTHS = (16, 32, 32, 32, 32)
 
 Example = tuple[np.ndarray, np.ndarray]
 
@@ -34,28 +36,39 @@ class Segmenter(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.down = nn.ModuleList(
-            nn.Sequential(_layer(before, width, 4 if before == 2 else 3, 2), _layer(width, width))
+            _layer(before, width, 4 if before == 2 else 3, 2)
             for before, width in pairwise((2, *_WIDTHS))
         )
+        self.refine = nn.ModuleList(_layer(width, width) for width in _WIDTHS)
         self.narrow = nn.ModuleList(
             nn.Conv2d(below, width, 1) for width, below in pairwise(_WIDTHS)
         )
         self.up = nn.ModuleList(_layer(width, width) for width in _WIDTHS[:-1])
-        self.guide = nn.Conv2d(2, 8, 4, 2, 1)
+        self.guide = nn.Conv2d(2, 8, 4, 2, 1, bias=False)
         self.head = nn.Conv2d(_WIDTHS[0], 16, 3, padding=1)
+        with torch.no_grad():
+            # Start as two fixed thresholds on the despeckled image.
+            self.guide.weight *= 0.1
+            self.head.weight *= 0.1
+            for channel, (label, row, column) in enumerate(np.ndindex(2, 2, 2)):
+                self.guide.weight[channel, 1, 1 + row, 1 + column] = (-1, 1.5)[label]
+            self.head.bias[:8], self.head.bias[8:] = -3, 2
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         guide, skips = self.guide(features), []
-        for down in self.down:
-            features = down(features)
+        for down, refine in zip(self.down, self.refine, strict=True):
+            smaller = down(features)
+            if len(skips) > 1:
+                smaller = smaller + functional.avg_pool2d(features, 2)
+            features = smaller + refine(smaller)
             skips.append(features)
         for level in reversed(range(len(self.up))):
             context = functional.interpolate(self.narrow[level](features), scale_factor=2.0)
-            features = self.up[level](skips[level] + context)
+            features = skips[level] + context
+            features = features + self.up[level](features)
         # In effect a threshold on the image, set afresh at each pixel: edges stay the image's own.
         offset, slope = self.head(features).chunk(2, 1)
-        # Nearly everything is background, so start from there.
-        return functional.pixel_shuffle(offset + slope * guide, 2) - 3
+        return functional.pixel_shuffle(offset + slope * guide, 2)
 
 
 def train(
@@ -64,14 +77,18 @@ def train(
     """Train on simulated scenes alone, and write ONNX weights to `output`."""
     examples = parallel_map(
         lambda index: _example(np.random.default_rng([seed, index, 7])),
-        range(max(steps // _STEPS_A_SCENE, _BATCH)),
+        range(steps // _STEPS_A_SCENE + 1),
         "Simulating",
     )
     torch.manual_seed(seed)
     model = Segmenter().to(memory_format=torch.channels_last)
 
     def batch_loss(rng: np.random.Generator) -> torch.Tensor:
-        crops = [_crop(examples[i], rng) for i in rng.integers(len(examples), size=_BATCH)]
+        # Statistics of so few crops tell the network about each scene, so it ends without them.
+        if model.get_buffer("down.0.1.num_batches_tracked") >= _NORMALISED_SHARE * steps:
+            model.eval()
+        count, side = _BATCHES[rng.integers(len(_BATCHES))]
+        crops = [_crop(examples[i], side, rng) for i in rng.integers(len(examples), size=count)]
         features, labels = (np.stack(part) for part in zip(*crops, strict=True))
         batch = torch.from_numpy(features).to(torch.float32, memory_format=torch.channels_last)
         with mixed_precision():
@@ -87,16 +104,14 @@ def train(
         optimiser=Muon(model.parameters(), _LEARNING_RATE),
         checkpoint=checkpoint,
     )
-    example = torch.zeros(1, 2, _CROP_PX, _CROP_PX)
+    example = torch.zeros(1, 2, SIDE_PX, SIDE_PX)
     export(model, example, output, kind="segmenter", free_axes={2: "rows", 3: "columns"})
 
 
 def _layer(before: int, after: int, size: int = 3, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(
-        nn.Conv2d(before, after, size, stride, 1, bias=False),
-        nn.BatchNorm2d(after, momentum=0.02),
-        nn.ReLU(inplace=True),
-    )
+    convolution = nn.Conv2d(before, after, size, stride, 1, bias=False)
+    nn.init.kaiming_normal_(convolution.weight, nonlinearity="linear")
+    return nn.Sequential(convolution, nn.BatchNorm2d(after, momentum=0.01), nn.ReLU(inplace=True))
 
 
 def _example(rng: np.random.Generator) -> Example:
@@ -113,14 +128,14 @@ def _example(rng: np.random.Generator) -> Example:
     return network_input(relative_to_seabed(image, despeckled)).astype(np.float16), labels
 
 
-def _crop(example: Example, rng: np.random.Generator) -> Example:
+def _crop(example: Example, side: int, rng: np.random.Generator) -> Example:
     features, labels = example
-    corner = rng.integers(SIDE_PX, size=2) - _CROP_PX // 2
-    marked = cv2.findNonZero((labels[::4, ::4] != BACKGROUND).astype(np.uint8))
+    corner = rng.integers(SIDE_PX, size=2) - side // 2
+    marked = cv2.findNonZero((labels[::4, ::4] == rng.choice([SHADOW, HIGHLIGHT])).view(np.uint8))
     if marked is not None and rng.random() < 0.7:
-        corner = 4 * rng.choice(marked).ravel() - rng.integers(_CROP_PX, size=2)
-    left, top = np.clip(corner, 0, SIDE_PX - _CROP_PX)
-    window = np.s_[..., top : top + _CROP_PX, left : left + _CROP_PX]
+        corner = 4 * rng.choice(marked).ravel() - rng.integers(side, size=2)
+    left, top = np.clip(corner, 0, SIDE_PX - side)
+    window = np.s_[..., top : top + side, left : left + side]
     flip = np.s_[..., :: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
     features, labels = features[window][flip], labels[window][flip]
     if rng.random() < 0.3:
@@ -140,4 +155,9 @@ def _weights(labels: np.ndarray) -> np.ndarray:
     known = labels != NO_DATA
     steps = cv2.morphologyEx(np.where(known, labels, BACKGROUND), cv2.MORPH_GRADIENT, None)
     outline = cv2.blur((steps > 0).astype(np.float32), (7, 7))
-    return known * (np.where(labels == BACKGROUND, 0.5, 0.2).astype(np.float32) + 3 * outline)
+    # Highlights are few and small, and would otherwise be given up whenever in doubt.
+    return (
+        known
+        * (np.float32(0.5) + 1.2 * outline)
+        * np.where(labels == HIGHLIGHT, 1.5, 1).astype(np.float32)
+    )

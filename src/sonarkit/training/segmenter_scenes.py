@@ -11,7 +11,15 @@ import cv2
 import numpy as np
 
 from sonarkit.model import BACKGROUND, HIGHLIGHT, NO_DATA, SHADOW
-from sonarkit.simulation import OBJECT_KINDS, Sonar, make_seabed, random_sonar, render
+from sonarkit.simulation import (
+    OBJECT_KINDS,
+    Seabed,
+    Sonar,
+    Target,
+    make_seabed,
+    random_sonar,
+    render,
+)
 from sonarkit.simulation.noise import fractal_noise, smooth_noise
 from sonarkit.simulation.objects import random_target
 from sonarkit.simulation.sonar import record
@@ -20,10 +28,10 @@ SIDE_PX = 320
 _SHAPE = (SIDE_PX, SIDE_PX)
 _SEABEDS = {
     "flat": 2,
-    "ripples": 7,
+    "ripples": 8,
     "regular-ripples": 2,
-    "seagrass": 3,
-    "patches": 3,
+    "seagrass": 4,
+    "patches": 4,
     "mottled": 1,
     "trawl": 1.5,
     "rock": 0.7,
@@ -33,10 +41,10 @@ _SEABEDS = {
 def training_scene(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """An image as a user might bring it, and its labels, with NO_DATA where either is right."""
     image, labels = _rendered(rng) if rng.random() < 0.5 else _painted(rng)
-    if rng.random() < 0.3:
+    if rng.random() < 0.2:
         image, labels = _resampled(image, labels, rng)
-    image = _displayed(image * _uneven_gain(rng), rng)
     _excuse_faint_loners(image, labels)
+    image = _displayed(image * _uneven_gain(rng), rng)
     if rng.random() < 0.2:
         missing = _straight_edge(rng) > rng.uniform(60, 150)
         image[missing], labels[missing] = np.nan, NO_DATA
@@ -57,29 +65,27 @@ def _sonar(rng: np.random.Generator) -> Sonar:
 
 
 def _rendered(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    pixel_m = _spread(rng, 0.04, 0.17)
-    side_m = SIDE_PX * pixel_m
     odds = np.array([*_SEABEDS.values()])
     kinds = [*map(str, rng.choice([*_SEABEDS], rng.integers(1, 3), p=odds / odds.sum()))]
-    targets = [
-        random_target(str(kind), *rng.uniform(0, side_m, 2), rng)
-        for kind in rng.choice(
-            OBJECT_KINDS, rng.integers(2 + int(side_m / 1.7)), p=(0.28, 0.27, 0.12, 0.28, 0.05)
-        )
-    ]
-    # Real objects are often no brighter than the bed, but for the side that faces the sonar.
-    targets = [replace(t, reflectivity=1.5) if rng.random() < 0.1 else t for t in targets]
-    scattered = [kind for kind in ("boulders", "stones") if rng.random() < 0.3]
-    seed = int(rng.integers(2**31))
+    scattered = [kind for kind in ("boulders", "stones") if rng.random() < 0.25]
+    # In a log, pings are often several samples apart.
+    aspect = _spread(rng, 1, 3.5) if rng.random() < 0.45 else 1
+    pixel_m = _spread(rng, 0.04, 0.15) * aspect**0.6
+    shape, seed = (SIDE_PX, round(SIDE_PX / aspect)), int(rng.integers(2**31))
     seabed = make_seabed(
         kinds + scattered,
-        _SHAPE,
+        shape,
         pixel_m=pixel_m,
-        objects=targets,
+        objects=_targets(pixel_m * np.array(shape[::-1]), pixel_m, rng),
         size=rng.uniform(0.7, 1.2),
-        contrast=rng.uniform(0.7, 1.25),
+        contrast=rng.uniform(0.7, 1.3),
         seed=seed,
     )
+    height_m, reflectivity, on_object = (
+        cv2.resize(layer.astype(np.float32), _SHAPE)
+        for layer in (seabed.height_m, seabed.reflectivity, seabed.on_object)
+    )
+    seabed = Seabed(height_m, reflectivity, on_object > 0, pixel_m / aspect)
     sonar = _sonar(rng)
     sonar = replace(sonar, altitude_m=sonar.altitude_m * rng.uniform(0.6, 1))
     if rng.random() < 0.2:
@@ -94,6 +100,26 @@ def _rendered(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     return scene.image, labels
 
 
+def _targets(extent_m: np.ndarray, pixel_m: float, rng: np.random.Generator) -> list[Target]:
+    """Objects of the usual sizes, and many that span only a few pixels."""
+    count = rng.integers(2 + int(math.sqrt(extent_m.prod()) / 1.7))
+    targets = [
+        random_target(str(kind), *rng.random(2) * extent_m, rng)
+        for kind in rng.choice(OBJECT_KINDS, count, p=(0.28, 0.27, 0.14, 0.26, 0.05))
+    ]
+    for kind in rng.choice(["boulder", "box"], max(rng.integers(-6, 18), 0)):
+        length_m = _spread(rng, max(0.45, 3 * pixel_m), 2)
+        width_m, height_m = length_m * rng.uniform(0.6, 1), length_m * rng.uniform(0.3, 0.7)
+        sizes = length_m, width_m, max(height_m, 0.28)
+        x_m, y_m = rng.random(2) * extent_m
+        targets.append(Target(str(kind), x_m, y_m, *sizes, 180 * rng.random(), _spread(rng, 2, 8)))
+    # Real objects are often no brighter than the bed, but for the side that faces the sonar.
+    return [
+        replace(target, reflectivity=rng.uniform(0.6, 1.6)) if rng.random() < 0.2 else target
+        for target in targets
+    ]
+
+
 def _painted(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     bed = _painted_seabed(rng)
     amplitude, labels = bed.copy(), np.full(_SHAPE, BACKGROUND, np.uint8)
@@ -106,35 +132,55 @@ def _painted(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
             texture = texture * np.exp(rng.uniform(0.1, 0.4) * grain[mask])
         amplitude[mask], labels[mask] = level * texture, label
 
-    if rng.random() < 0.25:
-        # Slopes that turn from the sonar are dim, but lit.
-        slopes = fractal_noise(_SHAPE, rng.uniform(30, 150), rng, roughness=rng.uniform(0.4, 0.7))
-        amplitude *= np.exp(np.tanh(slopes * rng.uniform(0.3, 0.7)) * rng.uniform(0.5, 1))
-        labels[amplitude > 2.2 * bed] = NO_DATA
-    if rng.random() < 0.2:
-        terrain = fractal_noise(_SHAPE, rng.uniform(60, 400), rng, roughness=rng.uniform(0.2, 0.5))
-        terrain -= np.quantile(terrain[::4, ::4], rng.uniform(0.55, 0.92))
-        lit = 0.5 - 0.5 * np.tanh(terrain / _spread(rng, 0.01, 0.3))
-        amplitude *= lit + _spread(rng, 0.03, 0.25) * (1 - lit)
-        labels[lit < 0.5] = NO_DATA
-        labels[lit < 0.3] = SHADOW
-    size_px = _spread(rng, 3.5, 25) if rng.random() < 0.75 else _spread(rng, 25, 70)
-    look = 0.0 if rng.random() < 0.8 else rng.uniform(0, 2 * np.pi)
     darkness = rng.uniform(0.05, 0.55)
-    for _ in range(rng.integers(3 + min(int(250 / size_px), 25))):
+    if hilly := rng.random() < 0.35:
+        # Hills are told from their shadows only where the receiver's noise lies well below both.
+        darkness = _spread(rng, 0.03, 0.2)
+        _paint_hills(amplitude, labels, darkness, rng)
+    size_px = _spread(rng, 2.5, 25) if rng.random() < 0.75 else _spread(rng, 25, 80)
+    look = 0.0 if rng.random() < 0.8 else rng.uniform(0, 2 * np.pi)
+    most = 2 + min(int(250 / size_px), 25) // (1 + hilly)
+    for _ in range(rng.integers(int(size_px > 25), most + 1)):
         highlight, shadow = _object_masks(size_px * _spread(rng, 0.6, 1.6), look, rng)
         if np.isin(labels[highlight | shadow], (SHADOW, HIGHLIGHT)).any():
             continue
         lone = rng.random()
-        if lone > 0.12:
-            paint(shadow, SHADOW, min(darkness, 0.35) if lone > 0.9 else darkness)
-        if lone <= 0.9:
-            paint(highlight, HIGHLIGHT, _spread(rng, 1.55 if lone > 0.12 else 2.2, 5))
-    sonar = replace(_sonar(rng), noise_db=rng.uniform(-35, -16))
-    if rng.random() < 0.6:
+        if lone > 0.1:
+            paint(shadow, SHADOW, min(darkness, 0.3) if lone > 0.8 else darkness)
+        if lone <= 0.8:
+            paint(highlight, HIGHLIGHT, _spread(rng, 1.45 if lone > 0.1 else 2.2, 4.5))
+        elif lone < 0.92:
+            # A dull body: highlight and background are both right.
+            paint(highlight, NO_DATA, rng.uniform(1, 1.4))
+    sonar = replace(_sonar(rng), noise_db=rng.uniform(-35, -25 if hilly else -16))
+    if rng.random() < 0.75:
         sonar = replace(sonar, blur_px=(0, 0))
     range_m = sonar.near_range_m + 0.1 * np.arange(SIDE_PX)
     return record(amplitude**2, range_m, sonar, rng)[1], labels
+
+
+def _paint_hills(
+    amplitude: np.ndarray, labels: np.ndarray, darkness: float, rng: np.random.Generator
+) -> None:
+    """Slopes that turn from the sonar are dim, but lit. Only the deepest dark is shadow."""
+    slopes = fractal_noise(_SHAPE, _spread(rng, 30, 200), rng, roughness=rng.uniform(0.4, 0.75))
+    shading = np.exp(np.tanh(slopes * rng.uniform(0.5, 1)) * rng.uniform(0.6, 1.3))
+    if rng.random() < 0.5:
+        # Ledges: bright lines, with ground of another shade between them.
+        steps = rng.uniform(0.7, 2.5) * fractal_noise(_SHAPE, 150, rng, roughness=0.3)
+        terraces = np.floor(steps)
+        shading *= np.exp(rng.uniform(0, 0.3) * np.sin(2.4 * terraces))
+        edges = cv2.morphologyEx(terraces, cv2.MORPH_GRADIENT, None)
+        shading += rng.uniform(1, 3) * cv2.GaussianBlur(edges, (0, 0), rng.uniform(0.5, 1.5))
+    amplitude *= np.maximum(shading, 1.5 * darkness + 0.15)
+    labels[shading > 2.2] = NO_DATA
+    if rng.random() < 0.75:
+        terrain = fractal_noise(_SHAPE, rng.uniform(60, 400), rng, roughness=rng.uniform(0.2, 0.5))
+        terrain -= np.quantile(terrain[::4, ::4], rng.uniform(0.55, 0.92))
+        lit = 0.5 - 0.5 * np.tanh(terrain / _spread(rng, 0.01, 0.5))
+        amplitude += (1 - lit) * (darkness - amplitude)
+        labels[lit < 0.35] = NO_DATA
+        labels[lit < 0.2] = SHADOW
 
 
 def _painted_seabed(rng: np.random.Generator) -> np.ndarray:
@@ -150,7 +196,7 @@ def _painted_seabed(rng: np.random.Generator) -> np.ndarray:
         bed *= np.exp(rng.uniform(0.05, 0.4) * smooth_noise(_SHAPE, _spread(rng, 2, 12), rng))
     if rng.random() < 0.3:
         stains = fractal_noise(_SHAPE, rng.uniform(25, 200), rng)
-        bed *= np.exp(rng.uniform(0.08, 0.3) * np.tanh(stains * _spread(rng, 0.7, 15)))
+        bed *= np.exp(rng.uniform(0.08, 0.42) * np.tanh(stains * _spread(rng, 0.7, 15)))
     if rng.random() < 0.15:
         shells = (rng.random(_SHAPE) < _spread(rng, 0.001, 0.02)) * rng.exponential(4, _SHAPE)
         bed *= 1 + cv2.GaussianBlur(shells, (0, 0), rng.uniform(0.5, 1))
@@ -161,7 +207,7 @@ def _object_masks(
     size_px: float, look: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A highlight and its shadow. Points are complex, and the sound travels along the real axis."""
-    body = _outline(rng, size_px * _spread(rng, 0.15, 1), size_px)
+    body = _outline(rng, size_px * rng.uniform(0.15, 1.1), size_px)
     if size_px > 25 and rng.random() < 0.4:
         body = body.real + 2j * body.imag
     if rng.random() < 0.6:
@@ -180,7 +226,7 @@ def _object_masks(
         corners = np.column_stack([points.real, points.imag]).round().astype(np.int32)
         cv2.fillPoly(mask, [corners if outline is body else cv2.convexHull(corners)], 1)
     highlight, shadow = masks[0] > 0, masks[1] > masks[0]
-    if size_px > 12 and rng.random() < 0.35:
+    if size_px > 12 and rng.random() < 0.2:
         # A hull or a tyre: only the rim is bright, and the near rim shades the inside.
         inside = cv2.erode(masks[0], None, iterations=int(rng.integers(2, 6)))
         shaded = cv2.dilate(masks[0] - inside, np.ones((1, int(rng.uniform(1, size_px)))))
@@ -238,11 +284,11 @@ def _displayed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """As amplitude, as intensity, or through a display's curve; sometimes clipped to 8 bits."""
     image = image / image.mean()
     curve = rng.random()
-    if curve < 0.1:
+    if curve < 0.18:
         image = image**2
-    elif curve < 0.25:
+    elif curve < 0.3:
         image = image ** rng.uniform(0.5, 1.4)
-    elif curve < 0.35:
+    elif curve < 0.38:
         image = np.maximum(1 + 20 * np.log10(image + 1e-4) / _spread(rng, 20, 55), 0)
     if rng.random() < 0.25:
         image = np.minimum(image * rng.uniform(35, 110), 255).round()
@@ -252,7 +298,7 @@ def _displayed(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _excuse_faint_loners(image: np.ndarray, labels: np.ndarray) -> None:
     """Without its partner, a faint shadow or highlight cannot be told from other sediment."""
     seabed = image[labels == BACKGROUND].mean()
-    for label, partner, faint in ((SHADOW, HIGHLIGHT, (0.4, 9)), (HIGHLIGHT, SHADOW, (0, 2))):
+    for label, partner, faint in ((SHADOW, HIGHLIGHT, (0.42, 9)), (HIGHLIGHT, SHADOW, (0, 2))):
         marked = labels == label
         regions = cv2.connectedComponents(marked.view(np.uint8))[1][marked]
         beside = cv2.dilate((labels == partner).view(np.uint8), np.ones((15, 15), np.uint8))
