@@ -136,6 +136,8 @@ function fitCanvases() {
   for (const canvas of frame.querySelectorAll("canvas")) {
     [canvas.width, canvas.height] = size.map((side) => Math.round(side * devicePixelRatio));
   }
+  frame.style.setProperty("--width", size[0]);
+  frame.style.setProperty("--height", size[1]);
   camera.resize(size);
 }
 
