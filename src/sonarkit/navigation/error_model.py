@@ -6,6 +6,7 @@ Map points and directions are complex numbers here, east + 1j * north, so turnin
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 from scipy import sparse
@@ -58,6 +59,7 @@ class Sites:
     distance: np.ndarray
     position: np.ndarray
     starboard: np.ndarray
+    velocity: np.ndarray
     across_m: np.ndarray
     line: np.ndarray
     from_sonar: np.ndarray
@@ -114,10 +116,8 @@ class ErrorModel:
             position[rows], starboard[rows] = _complex(pose.xy), _complex(pose.starboard)
             from_sonar[rows] = self.stretches[index].from_sonar
         line = np.searchsorted((self._line_stop[:-1] + self._line_start[1:]) / 2, distance)
-        return Sites(distance, position, starboard, across_m, line, from_sonar)
-
-    def velocity(self, sites: Sites) -> np.ndarray:
-        return np.interp(sites.distance, self._distance, self._velocity)
+        velocity = np.interp(distance, self._distance, self._velocity)
+        return Sites(distance, position, starboard, velocity, across_m, line, from_sonar)
 
     def drift_basis(
         self, line: np.ndarray, distance: np.ndarray
@@ -142,16 +142,24 @@ class ErrorModel:
         east = self._first[0, line]
         return unknowns[east] + 1j * unknowns[east + 1]
 
-    def place(self, sites: Sites, common: np.ndarray, turn: np.ndarray | float) -> np.ndarray:
-        """Where the sites lie, given the common errors and each one's own turn of heading."""
-        layback, latency, bias, trailing, east, north, look_bias = common
-        starboard = sites.starboard * np.exp(1j * bias * sites.from_sonar)
-        astern = -1j * layback * starboard
+    def bend(self, sites: Sites, layback: float) -> np.ndarray:
+        """From straight astern to as far back in the vessel's wake."""
         here, behind = (
             np.interp(sites.distance - back, self._distance, self._path) for back in (0, layback)
         )
-        moved = (0.5 - trailing) * astern + (0.5 + trailing) * (behind - here)
-        moved += latency * self.velocity(sites) - look_bias * np.sign(sites.across_m) * starboard
+        return behind - here + 1j * layback * sites.starboard
+
+    def place(
+        self, sites: Sites, common: np.ndarray, turn: np.ndarray | float, bend: np.ndarray
+    ) -> np.ndarray:
+        """Where the sites lie, given the common errors, and each one's `bend` and own turn."""
+        layback, latency, bias, trailing, east, north, look_bias = common
+        starboard = sites.starboard * np.exp(1j * bias * sites.from_sonar)
+        astern = (
+            -1j * layback * (sites.starboard + (0.5 - trailing) * (starboard - sites.starboard))
+        )
+        moved = astern + (0.5 + trailing) * bend + latency * sites.velocity
+        moved -= look_bias * np.sign(sites.across_m) * starboard
         sonar = sites.position + moved * sites.from_sonar + complex(east, north)
         return sonar + sites.across_m * starboard * np.exp(1j * turn)
 
@@ -187,16 +195,19 @@ class Placement:
         )
 
     def points(self, unknowns: np.ndarray) -> np.ndarray:
-        placed = self._model.place(self.sites, unknowns[: len(Common)], self.turn @ unknowns)
+        bend = self._model.bend(self.sites, unknowns[Common.LAYBACK])
+        placed = self._model.place(self.sites, unknowns[: len(Common)], self.turn @ unknowns, bend)
         return placed + self.shift @ unknowns
 
     def jacobian(self, unknowns: np.ndarray) -> sparse.csr_array:
         """The complex derivative of each point by each unknown."""
         common, turn, step = unknowns[: len(Common)], self.turn @ unknowns, 1e-3
-        place, sites = self._model.place, self.sites
-        here = place(sites, common, turn)
-        by_common = [place(sites, common + nudge, turn) for nudge in step * np.eye(len(Common))]
-        by_turn = (place(sites, common, turn + step) - here) / step
+        # Held still, or the layback would grow until the wake's waves cancel those of the drift.
+        bend = self._model.bend(self.sites, common[Common.LAYBACK])
+        place = partial(self._model.place, self.sites, bend=bend)
+        here = place(common, turn)
+        by_common = [place(common + nudge, turn) for nudge in step * np.eye(len(Common))]
+        by_turn = (place(common, turn + step) - here) / step
         leading = sparse.csr_array((np.array(by_common) - here).T / step)
         leading.resize(self.shift.shape)
         return leading + self.shift + sparse.diags_array(by_turn) @ self.turn

@@ -101,7 +101,8 @@ class Solution:
         if not self.moves:
             return Correction(stretch.track, np.zeros(len(pings)), sigma_m)
 
-        sonar = model.place(sites, self.unknowns[: len(Common)], 0.0)
+        bend = model.bend(sites, self.unknowns[Common.LAYBACK])
+        sonar = model.place(sites, self.unknowns[: len(Common)], 0.0, bend)
         sonar += np.interp(pings, stations, drift.shift @ self.unknowns)
         turn = np.interp(pings, stations, drift.turn @ self.unknowns)
         turn += self.unknowns[Common.HEADING_BIAS] * stretch.from_sonar
@@ -183,7 +184,7 @@ def _hidden_by_layout(fit: Fit) -> dict[Common, str]:
         hidden[Common.LAYBACK] = "the tied lines all run one way, so it moves them alike"
 
     # Latency is told by what is left of the velocities' difference when a layback has had its part.
-    along = bow_a * np.abs(fit.model.velocity(a)) - bow_b * np.abs(fit.model.velocity(b))
+    along = bow_a * np.abs(a.velocity) - bow_b * np.abs(b.velocity)
     apart = bow_a - bow_b
     left = along - apart * np.vdot(apart, along).real / (np.vdot(apart, apart).real + 1e-9)
     if Common.LAYBACK in hidden or np.sqrt(np.mean(np.abs(left) ** 2)) < 0.25:

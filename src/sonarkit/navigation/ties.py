@@ -16,7 +16,8 @@ from sonarkit.navigation.observations import Ties
 from sonarkit.navigation.overlaps import common_ground
 from sonarkit.navigation.sideslip import without_sideslip
 
-_FINE_PX_A_REACH = 280
+# The fine pixel is as near this size as keeps a reach within so many of them.
+_FINE_M, _PX_A_REACH = 0.15, (280, 560)
 _WINDOW_PX = 512
 # Searches for a foothold: the pixel in fine pixels, the length in windows, and whether to keep only
 # the edges of the swaths that face each other. Faint texture and thin overlaps need that.
@@ -78,6 +79,9 @@ class _Points:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return type(self)(*map(np.concatenate, pairs))
 
+    def offsets(self, b: Pass) -> np.ndarray:
+        return self.xy_a - b.poses.to_map(self.ping_b, self.across_b)
+
 
 _Foothold = Callable[[Pass, slice, Pass, float], _Points | str]
 
@@ -108,7 +112,8 @@ def _tie(a: Pass, b: Pass, searches: list[tuple[int, _Foothold]]) -> tuple[Ties,
     turn = np.array([-turn_left(chord), chord]) / np.hypot(*chord)
     upright = np.column_stack([turn, -turn @ a.poses.xy[0]])
     a, b = (replace(one, poses=one.poses.mapped(upright)) for one in (a, b))
-    pixel_m = max(a.finest_m, b.finest_m, min(a.reach_m, b.reach_m) / _FINE_PX_A_REACH)
+    reach_m = min(a.reach_m, b.reach_m)
+    pixel_m = max(a.finest_m, b.finest_m, reach_m / np.clip(reach_m / _FINE_M, *_PX_A_REACH))
     along = path_length(a.poses.xy)
     edges = np.linspace(0, along[-1], max(round(along[-1] / (_WINDOW_PX * pixel_m)), 1) + 1)
     starts = np.unique([*np.searchsorted(along, edges[:-1]), len(along)])
@@ -139,7 +144,7 @@ def _tie(a: Pass, b: Pass, searches: list[tuple[int, _Foothold]]) -> tuple[Ties,
                 reason = "a rough fit was not borne out in detail"
         if found:
             first, *others = found.values()
-            return _thinned(a, sum(others, first), min(a.reach_m, b.reach_m) / _TIES_A_REACH), ""
+            return _thinned(a, sum(others, first), reach_m / _TIES_A_REACH), ""
     return Ties(), reason
 
 
@@ -166,7 +171,7 @@ def _search(
     points = _match(a, pings, box_a, b, near, box_b, scale * pixel_m, _SEARCH)
     if isinstance(points, str):
         return points
-    offsets = np.hypot(*(points.xy_a - b.poses.to_map(points.ping_b, points.across_b)).T)
+    offsets = np.hypot(*points.offsets(b).T)
     if np.median(offsets) > max_offset_m:
         return f"the only fit is {np.median(offsets):.0f} m away, past the largest offset allowed"
     return points
@@ -187,9 +192,8 @@ def _follow(
         if gaps[index] > _FARTHEST_WINDOWS * window_m:
             break
         tried.add(index)
-        moved = _moved_onto(b, known)
         shift_m = 20 * pixel_m + 0.12 * gaps[index]
-        points = _match_window(a, windows[index], moved, pixel_m, shift_m)
+        points = _match_window(a, windows[index], _moved_onto(b, known), pixel_m, shift_m)
         if not isinstance(points, str):
             found[index] = points
             known += points
@@ -198,7 +202,7 @@ def _follow(
 
 def _moved_onto(b: Pass, known: _Points) -> Pass:
     """B with each ping shifted by the offsets of the ties near it."""
-    offsets = known.xy_a - b.poses.to_map(known.ping_b, known.across_b)
+    offsets = known.offsets(b)
     along = path_length(b.poses.xy)
     at = np.interp(known.ping_b, np.arange(len(along)), along)
     stations = np.arange(at.min(), at.max() + 1e-6, b.reach_m / 8)
