@@ -34,7 +34,7 @@ def plan_jobs(
         inputs: Images, logs, and folders whose own images and logs are taken.
         suffix: The format of results in a folder. By default each input's own if it loses nothing.
     """
-    sources = _find_sources(inputs)
+    sources = find_sources(inputs)
     many = len(inputs) > 1 or inputs[0].is_dir()
     taken: set[str] = set()
 
@@ -74,7 +74,8 @@ def plan_jobs(
     return jobs
 
 
-def _find_sources(inputs: Sequence[Path]) -> list[Path]:
+def find_sources(inputs: Sequence[Path]) -> list[Path]:
+    """The files named, and the images and logs in the folders named, each once."""
     sources: dict[Path, Path] = {}
     for given in inputs:
         for path in _files_in(given) if given.is_dir() else [given]:

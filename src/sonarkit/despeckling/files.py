@@ -31,7 +31,9 @@ class Preview:
 
 
 @dataclass(frozen=True)
-class _Input:
+class Input:
+    """An image or a log, to be read a window at a time."""
+
     read: Reader
     shape: tuple[int, int]
     header: Raster
@@ -62,7 +64,7 @@ def despeckle_file(
     outputs = [Path(path) for path in (output, decision_map) if path is not None]
     for path in outputs:
         format_of(path)
-    with _open(Path(source), frequency_khz) as image:
+    with open_input(Path(source), frequency_khz) as image:
         refuse_overwrite(outputs, image.files)
         if image.is_log:
             options = {"inverted": False, **options}
@@ -109,10 +111,10 @@ def check_request(method: str, wants_decision_map: bool, **options: Any) -> None
 
 
 @contextmanager
-def _open(path: Path, frequency_khz: float | None) -> Iterator[_Input]:
+def open_input(path: Path, frequency_khz: float | None = None) -> Iterator[Input]:
     if holds_image(path):
         with open_image(path) as image:
-            yield _Input(image.read, image.shape, image.header, (path,))
+            yield Input(image.read, image.shape, image.header, (path,))
         return
     log = open_log(path, frequency_khz=frequency_khz)
 
@@ -122,4 +124,4 @@ def _open(path: Path, frequency_khz: float | None) -> Iterator[_Input]:
 
     dtype = "uint8" if log.scale == "display" else "float32"
     header = Raster(np.empty((0, 0), np.float32), dtype=dtype, name=log.name)
-    yield _Input(read, (len(log), 2 * log.samples_per_side), header, (path, *log.files), True)
+    yield Input(read, (len(log), 2 * log.samples_per_side), header, (path, *log.files), True)

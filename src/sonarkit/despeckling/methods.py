@@ -2,9 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial
 from importlib import import_module
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +14,7 @@ from sonarkit.model import Image, ImageKind, Swath, values_of, with_values
 
 # Each loads on first use, so that the default pays nothing for Numba.
 _HOMES = {
-    "learned": ("methods", "Learned"),
+    "learned": ("learned", "Learned"),
     "abu-diamant": ("abu_diamant", "AbuDiamant"),
     "nlmsf": ("nonlocal_means", "Nlmsf"),
     "cof": ("cooccurrence", "Cof"),
@@ -35,21 +33,6 @@ class LocalFilter(Protocol):
     align_px: int
 
     def __call__(self, values: np.ndarray) -> np.ndarray: ...
-
-
-class Learned:
-    """The network as a `LocalFilter`. It needs nothing from the sample."""
-
-    def __init__(
-        self, sample: np.ndarray, *, strength: float = 1.0, weights: str | Path | None = None
-    ) -> None:
-        from sonarkit.despeckling import learned
-
-        self.margin_px, self.align_px = learned.MARGIN_PX, learned.ALIGN_PX
-        self._filter = partial(learned.despeckle_learned, strength=strength, weights=weights)
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        return self._filter(values)
 
 
 class Despeckler:
