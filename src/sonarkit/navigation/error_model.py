@@ -59,6 +59,7 @@ class Sites:
     distance: np.ndarray
     position: np.ndarray
     starboard: np.ndarray
+    steady_bow: np.ndarray
     velocity: np.ndarray
     across_m: np.ndarray
     line: np.ndarray
@@ -88,7 +89,7 @@ class ErrorModel:
             spans += [(distance[start], distance[stop - 1]) for start, stop in stretch.lines]
             self._origins.append(origin)
             origin = distance[-1] + _SPACE_M + 1
-        self._distance, self._path, self._velocity = map(np.concatenate, zip(*courses, strict=True))
+        self._distance, self._path, *self._motion = map(np.concatenate, zip(*courses, strict=True))
         self._line_start, self._line_stop = np.array(spans).T
         self.line_length_m = self._line_stop - self._line_start
         self._margin_m = 2 * self.knot_m
@@ -116,8 +117,8 @@ class ErrorModel:
             position[rows], starboard[rows] = _complex(pose.xy), _complex(pose.starboard)
             from_sonar[rows] = self.stretches[index].from_sonar
         line = np.searchsorted((self._line_stop[:-1] + self._line_start[1:]) / 2, distance)
-        velocity = np.interp(distance, self._distance, self._velocity)
-        return Sites(distance, position, starboard, velocity, across_m, line, from_sonar)
+        bow, velocity = (np.interp(distance, self._distance, values) for values in self._motion)
+        return Sites(distance, position, starboard, bow, velocity, across_m, line, from_sonar)
 
     def drift_basis(
         self, line: np.ndarray, distance: np.ndarray
@@ -142,23 +143,27 @@ class ErrorModel:
         east = self._first[0, line]
         return unknowns[east] + 1j * unknowns[east + 1]
 
-    def bend(self, sites: Sites, layback: float) -> np.ndarray:
-        """From straight astern to as far back in the vessel's wake."""
+    def bends(self, sites: Sites, layback: float) -> tuple[np.ndarray, np.ndarray]:
+        """From so far back along the steady heading: to straight astern, and to the wake."""
         here, behind = (
             np.interp(sites.distance - back, self._distance, self._path) for back in (0, layback)
         )
-        return behind - here + 1j * layback * sites.starboard
+        steady = -layback * sites.steady_bow
+        return -1j * layback * sites.starboard - steady, behind - here - steady
 
     def place(
-        self, sites: Sites, common: np.ndarray, turn: np.ndarray | float, bend: np.ndarray
+        self,
+        sites: Sites,
+        common: np.ndarray,
+        turn: np.ndarray | float,
+        bends: tuple[np.ndarray, np.ndarray],
     ) -> np.ndarray:
-        """Where the sites lie, given the common errors, and each one's `bend` and own turn."""
+        """Where the sites lie, given the common errors, and each one's own turn and `bends`."""
         layback, latency, bias, trailing, east, north, look_bias = common
         starboard = sites.starboard * np.exp(1j * bias * sites.from_sonar)
-        astern = (
-            -1j * layback * (sites.starboard + (0.5 - trailing) * (starboard - sites.starboard))
-        )
-        moved = astern + (0.5 + trailing) * bend + latency * sites.velocity
+        astern = bends[0] - 1j * layback * (starboard - sites.starboard)
+        moved = (0.5 - trailing) * astern + (0.5 + trailing) * bends[1]
+        moved += latency * sites.velocity - layback * sites.steady_bow
         moved -= look_bias * np.sign(sites.across_m) * starboard
         sonar = sites.position + moved * sites.from_sonar + complex(east, north)
         return sonar + sites.across_m * starboard * np.exp(1j * turn)
@@ -195,16 +200,16 @@ class Placement:
         )
 
     def points(self, unknowns: np.ndarray) -> np.ndarray:
-        bend = self._model.bend(self.sites, unknowns[Common.LAYBACK])
-        placed = self._model.place(self.sites, unknowns[: len(Common)], self.turn @ unknowns, bend)
+        bends = self._model.bends(self.sites, unknowns[Common.LAYBACK])
+        placed = self._model.place(self.sites, unknowns[: len(Common)], self.turn @ unknowns, bends)
         return placed + self.shift @ unknowns
 
     def jacobian(self, unknowns: np.ndarray) -> sparse.csr_array:
         """The complex derivative of each point by each unknown."""
         common, turn, step = unknowns[: len(Common)], self.turn @ unknowns, 1e-3
-        # Held still, or the layback would grow until the wake's waves cancel those of the drift.
-        bend = self._model.bend(self.sites, common[Common.LAYBACK])
-        place = partial(self._model.place, self.sites, bend=bend)
+        # Held still, or the layback would grow until its waves cancel those of the drift.
+        bends = self._model.bends(self.sites, common[Common.LAYBACK])
+        place = partial(self._model.place, self.sites, bends=bends)
         here = place(common, turn)
         by_common = [place(common + nudge, turn) for nudge in step * np.eye(len(Common))]
         by_turn = (place(common, turn + step) - here) / step
@@ -213,21 +218,21 @@ class Placement:
         return leading + self.shift + sparse.diags_array(by_turn) @ self.turn
 
 
-def _course(
-    distance: np.ndarray, poses: Poses, time: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Distance, position and velocity about every metre, with a far point beyond each end."""
+def _course(distance: np.ndarray, poses: Poses, time: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Distance, position, steady bow and velocity every metre or so, and far beyond each end."""
     stations = np.linspace(distance[0], distance[-1], int(distance[-1] - distance[0]) + 2)
     path = np.interp(stations, distance, _complex(poses.xy))
     step, seconds = (
         gaussian_filter1d(np.gradient(values), 5, mode="nearest")
         for values in (path, np.interp(stations, distance, time))
     )
+    bow = gaussian_filter1d(np.interp(stations, distance, _complex(poses.forward)), 12)
     velocity = step / np.where(seconds > 0, seconds, np.inf)
     before, after = np.exp(1j * np.angle(step[[0, -1]])) * _SPACE_M / 2
     return (
         np.r_[stations[0] - _SPACE_M / 2, stations, stations[-1] + _SPACE_M / 2],
         np.r_[path[0] - before, path, path[-1] + after],
+        np.pad(bow, 1, "edge"),
         np.pad(velocity, 1, "edge"),
     )
 

@@ -101,8 +101,8 @@ class Solution:
         if not self.moves:
             return Correction(stretch.track, np.zeros(len(pings)), sigma_m)
 
-        bend = model.bend(sites, self.unknowns[Common.LAYBACK])
-        sonar = model.place(sites, self.unknowns[: len(Common)], 0.0, bend)
+        bends = model.bends(sites, self.unknowns[Common.LAYBACK])
+        sonar = model.place(sites, self.unknowns[: len(Common)], 0.0, bends)
         sonar += np.interp(pings, stations, drift.shift @ self.unknowns)
         turn = np.interp(pings, stations, drift.turn @ self.unknowns)
         turn += self.unknowns[Common.HEADING_BIAS] * stretch.from_sonar

@@ -1,5 +1,6 @@
 """Tie two passes together: a coarse search for a foothold, then fine windows outwards from it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,11 +18,9 @@ from sonarkit.navigation.overlaps import common_ground
 from sonarkit.navigation.sideslip import without_sideslip
 
 # The fine pixel is as near this size as keeps a reach within so many of them.
-_FINE_M, _PX_A_REACH = 0.15, (280, 560)
-_WINDOW_PX = 512
-# Searches for a foothold: the pixel in fine pixels, the length in windows, and whether to keep only
-# the edges of the swaths that face each other. Faint texture and thin overlaps need that.
-_FOOTHOLDS = ((2.8, 3, False), (1.0, 2, True), (1.4, 2, False))
+_FINE_M, _PX_A_REACH = 0.1, (400, 560)
+# A window's length likewise: tracks wander too much within a longer one.
+_WINDOW_M, _WINDOW_PX = 72.0, (400, 720)
 # An edge is this much wider than the logged overlap.
 _EDGE_REACHES = 0.4
 _NEARBY_REACHES = 0.25
@@ -83,30 +82,40 @@ class _Points:
         return self.xy_a - b.poses.to_map(self.ping_b, self.across_b)
 
 
-_Foothold = Callable[[Pass, slice, Pass, float], _Points | str]
+@dataclass(frozen=True)
+class _Foothold:
+    """A way to find the first ties, on so many `windows` at a time and in so many `places`."""
+
+    search: Callable[[Pass, slice, Pass, float], _Points | str]
+    windows: int
+    places: int | None = None
 
 
-def find_ties(a: Pass, b: Pass, max_offset_m: float) -> tuple[Ties, str]:
+def find_ties(a: Pass, b: Pass, max_offset_m: float, *, quick: bool = False) -> tuple[Ties, str]:
     """Ties between the passes, numbered 0 and 1, or none and the reason.
 
-    They may disagree by up to `max_offset_m`, whether or not their logged swaths overlap.
+    They may disagree by up to `max_offset_m`, whether or not their logged swaths overlap. A
+    `quick` search misses faint texture, small things and thin overlaps.
     """
     a, b = (replace(one, poses=without_sideslip(one.poses)) for one in (a, b))
-    searches = [
-        (count, partial(_search, scale=scale, edges_only=edges_only, max_offset_m=max_offset_m))
-        for scale, count, edges_only in _FOOTHOLDS
+    search = partial(_search, max_offset_m=max_offset_m)
+    # Finer searches are dear, and texture that needs them is seldom in one place alone.
+    footholds = [
+        _Foothold(partial(search, scale=4.0), windows=3),
+        _Foothold(partial(search, scale=1.4, edges_only=True), windows=2, places=2),
+        _Foothold(partial(search, scale=2.0), windows=2, places=1),
     ]
-    return _tie(a, b, searches)
+    return _tie(a, b, footholds[:1] if quick else footholds)
 
 
 def find_ties_nearby(a: Pass, b: Pass, max_offset_m: float) -> tuple[Ties, str]:
     """The same for passes that are nearly in place. Fainter seabed will do for these."""
     shift_m = min(max_offset_m, _NEARBY_REACHES * min(a.reach_m, b.reach_m))
-    return _tie(a, b, [(1, partial(_match_window, shift_m=shift_m))])
+    return _tie(a, b, [_Foothold(partial(_match_window, shift_m=shift_m), windows=1)])
 
 
-def _tie(a: Pass, b: Pass, searches: list[tuple[int, _Foothold]]) -> tuple[Ties, str]:
-    """Try each search, on so many windows at a time, until one leads to ties."""
+def _tie(a: Pass, b: Pass, footholds: list[_Foothold]) -> tuple[Ties, str]:
+    """Try each way to a foothold, until one leads to ties."""
     # With A running up the page, images waste few pixels.
     chord = a.poses.xy[-1] - a.poses.xy[0]
     turn = np.array([-turn_left(chord), chord]) / np.hypot(*chord)
@@ -115,7 +124,7 @@ def _tie(a: Pass, b: Pass, searches: list[tuple[int, _Foothold]]) -> tuple[Ties,
     reach_m = min(a.reach_m, b.reach_m)
     pixel_m = max(a.finest_m, b.finest_m, reach_m / np.clip(reach_m / _FINE_M, *_PX_A_REACH))
     along = path_length(a.poses.xy)
-    edges = np.linspace(0, along[-1], max(round(along[-1] / (_WINDOW_PX * pixel_m)), 1) + 1)
+    edges = np.linspace(0, along[-1], max(round(along[-1] / _window_m(pixel_m)), 1) + 1)
     starts = np.unique([*np.searchsorted(along, edges[:-1]), len(along)])
     windows = [slice(start, stop) for start, stop in pairwise(starts)]
     middles = a.poses.xy[(starts[:-1] + starts[1:]) // 2]
@@ -124,15 +133,14 @@ def _tie(a: Pass, b: Pass, searches: list[tuple[int, _Foothold]]) -> tuple[Ties,
 
     found: dict[int, _Points] = {}
     reason = "the swaths do not meet"
-    for count, search in searches:
+    for way in footholds:
         searched: set[int] = set()
-        for middle in np.argsort(distance).tolist():
-            if middle in searched:
+        groups = np.array_split(np.arange(len(windows)), math.ceil(len(windows) / way.windows))
+        for group in sorted(groups, key=lambda group: distance[group].mean())[: way.places]:
+            if searched.issuperset(group):
                 continue
-            low = max(min(middle - count // 2, len(windows) - count), 0)
-            group = windows[low : low + count]
-            searched.update(range(low, low + count))
-            foothold = search(a, slice(group[0].start, group[-1].stop), b, pixel_m)
+            pings = slice(windows[group[0]].start, windows[group[-1]].stop)
+            foothold = way.search(a, pings, b, pixel_m)
             if isinstance(foothold, str):
                 reason = foothold or reason
                 continue
@@ -155,9 +163,10 @@ def _search(
     pixel_m: float,
     *,
     scale: float,
-    edges_only: bool,
     max_offset_m: float,
+    edges_only: bool = False,
 ) -> _Points | str:
+    """Match at `scale` fine pixels. `edges_only` keeps just the sides that face each other."""
     box_a = a.box(pings)
     near = b.facing(box_a, max_offset_m)
     if near.stop - near.start < 2:
@@ -165,7 +174,10 @@ def _search(
     box_b = b.box(near)
     if edges_only:
         west, east = sorted((box_a, box_b), key=lambda box: box[:, 0].sum())
-        width_m = max(west[1, 0] - east[0, 0], 0) + _EDGE_REACHES * min(a.reach_m, b.reach_m)
+        shared_m, spare_m = west[1, 0] - east[0, 0], _EDGE_REACHES * min(a.reach_m, b.reach_m)
+        if shared_m < -spare_m:
+            return ""
+        width_m = max(shared_m, 0) + spare_m
         west[0, 0] = max(west[0, 0], west[1, 0] - width_m)
         east[1, 0] = min(east[1, 0], east[0, 0] + width_m)
     points = _match(a, pings, box_a, b, near, box_b, scale * pixel_m, _SEARCH)
@@ -184,15 +196,14 @@ def _follow(
     found: dict[int, _Points] = {}
     known, tried = foothold, set(done)
     middles = np.array([a.poses.xy[window].mean(axis=0)[1] for window in windows])
-    window_m = _WINDOW_PX * pixel_m
     while len(tried) < len(windows):
         gaps = np.abs(middles[:, None] - known.xy_a[:, 1]).min(axis=1)
         gaps[list(tried)] = np.inf
         index = int(gaps.argmin())
-        if gaps[index] > _FARTHEST_WINDOWS * window_m:
+        if gaps[index] > _FARTHEST_WINDOWS * _window_m(pixel_m):
             break
         tried.add(index)
-        shift_m = 20 * pixel_m + 0.12 * gaps[index]
+        shift_m = 28 * pixel_m + 0.12 * gaps[index]
         points = _match_window(a, windows[index], _moved_onto(b, known), pixel_m, shift_m)
         if not isinstance(points, str):
             found[index] = points
@@ -263,6 +274,10 @@ def _thinned(a: Pass, points: _Points, square_m: float) -> Ties:
         points.sigma_m[kept],
     )
     return ties[np.isfinite(ping_a)]
+
+
+def _window_m(pixel_m: float) -> float:
+    return pixel_m * float(np.clip(_WINDOW_M / pixel_m, *_WINDOW_PX))
 
 
 def _box(points: np.ndarray) -> np.ndarray:

@@ -62,15 +62,21 @@ def match_overlaps(
     overlaps = find_overlaps(stretches, guess.poses, max_offset_m)
     for width in _WIDTHS:
         chosen = worth_matching(overlaps, stretches, guess.poses, width)
-        if matched or not chosen:
-            chosen += nearest_strangers([o for o in overlaps if o not in matched], guess.group)
-        new = match(find_ties, [o for o in dict.fromkeys(chosen) if o not in matched], logged)
+        untried = [overlap for overlap in overlaps if overlap not in matched]
+        strangers = nearest_strangers(untried, guess.group) if matched or not chosen else []
+        # Passes that do not even seem to meet get a full search only where no others do.
+        busy = {overlap.a for overlap in (*matched, *chosen)}
+        chosen += [overlap for overlap in strangers if overlap.a not in busy]
+        new = match(find_ties, [overlap for overlap in chosen if overlap not in matched], logged)
+        new |= match(find_ties, [o for o in strangers if o not in new], logged, quick=True)
         matched |= new
         if any(len(ties) for ties, _ in new.values()):
             guess = _guess(strips, crs, matched, work)
         elif width != _WIDTHS[0]:
             break
 
+    if not any(map(len, guess.believed.values())):
+        return matched
     believed = dict.fromkeys(matched, Ties()) | guess.believed
     again = [
         overlap
@@ -102,9 +108,10 @@ def _match(
     strips: Sequence[Strip],
     max_offset_m: float,
     work: Work,
-    find: Callable[[Pass, Pass, float], tuple[Ties, str]],
+    find: Callable[..., tuple[Ties, str]],
     overlaps: Sequence[Overlap],
     whole_tracks: Sequence[Track],
+    **options: bool,
 ) -> Matched:
     jobs = []
     for overlap in overlaps:
@@ -117,8 +124,10 @@ def _match(
             for part, track in zip(parts, tracks, strict=True)
         ]
         rows = [(strips[part.stretch].key, part.start, part.stop) for part in parts]
-        key = key_of(find.__name__, rows, tracks, max_offset_m)
-        jobs.append(Job(work.folder / "ties" / key, partial(find, *passes, max_offset_m)))
+        key = key_of(find.__name__, rows, tracks, max_offset_m, *options.items())
+        jobs.append(
+            Job(work.folder / "ties" / key, partial(find, *passes, max_offset_m, **options))
+        )
     matched = {}
     for overlap, (ties, reason) in zip(overlaps, work.run("match", jobs, "Matching"), strict=True):
         a, b = overlap.a, overlap.b
