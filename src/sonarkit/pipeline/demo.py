@@ -20,7 +20,7 @@ PICTURES = ("before-after.png", "despeckled.png", "matches.png")
 _SEABED = ("boulders", "ripples", "patches")
 # The wreck and the pipeline lie across the seams, where an error of navigation shows.
 _OBJECTS = (
-    Target("wreck", -17.0, 14.0, 22.0, 6.0, 1.6, heading_deg=65),
+    Target("wreck", -18.0, 14.0, 16.0, 4.6, 1.0, heading_deg=65),
     Target("pipe", 0.0, -24.0, 90.0, 0.7, 0.5, heading_deg=78),
     Target("box", 18.0, 26.0, 4.0, 2.4, 1.2, heading_deg=20),
     Target("cylinder", 24.0, 4.0, 2.4, 0.6, 0.6, heading_deg=140),
