@@ -26,6 +26,12 @@ def test_a_thin_frame_goes():
     assert np.isnan(without_border(framed)[0]).all()
 
 
+def test_a_gap_inside_a_mosaic_goes():
+    mosaic = np.pad(SEABED, 20).astype(np.float32)
+    mosaic[80:160, 100:115] = 0
+    assert np.isnan(without_border(mosaic)[80:160, 100:115]).all()
+
+
 def test_seabed_and_a_black_shadow_inside_it_stay():
     image = SEABED.astype(np.float32)
     image[50:90, 60:150] = 0

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from sonarkit.errors import OptionError, SonarkitError
-from sonarkit.matching.phase_congruency import phase_congruency
 
 DETECTORS = ("phase", "sift", "orb", "brisk")
 
@@ -60,6 +59,9 @@ def to_bytes(levels: np.ndarray) -> np.ndarray:
 
 def _rift_keypoints(levels: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Corners are peaks of the minimum moment; edge points are FAST's on the maximum moment."""
+    # Imported here, so that the classic methods do not wait for Numba.
+    from sonarkit.matching.phase_congruency import phase_congruency
+
     rows, columns = levels.shape
     padding = [(0, cv2.getOptimalDFTSize(n + _WRAP_MARGIN_PX) - n) for n in levels.shape]
     # Coarser than RIFT's bank, whose finest filters hear little but speckle.

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numba import njit
 
 from sonarkit.threads import parallel_map
 
 _EPSILON = 1e-4
 # Small enough that all the scales of a strip stay in the processor's cache.
-_STRIP_PIXELS = 16_384
+_STRIP_PIXELS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,14 +62,6 @@ def phase_congruency(
         / math.sqrt(math.log(4))
     )
 
-    def congruency(responses: np.ndarray, threshold: float) -> np.ndarray:
-        amplitudes = np.abs(responses)
-        total = amplitudes.sum(axis=0)
-        energy = np.maximum(_energy(responses) - threshold, 0)
-        spread = (total / (amplitudes.max(axis=0) + _EPSILON) - 1) / (scales - 1)
-        penalty = 1 + np.exp(spread_gain * (spread_cutoff - spread))
-        return energy / (penalty * np.maximum(total, _EPSILON))
-
     def squared_congruency(angle: float) -> np.ndarray:
         away = np.abs(direction - angle)
         away = np.minimum(away, 2 * math.pi - away) * (orientations / 2)
@@ -79,8 +72,9 @@ def phase_congruency(
             np.multiply(oriented, band, out=response)
             _transform_in_place(response, cv2.DFT_INVERSE)
         threshold = max(threshold_per_median * _median(np.abs(responses[0])), _EPSILON)
-        strips = np.array_split(responses, 1 + image.size // _STRIP_PIXELS, axis=1)
-        return np.square(np.concatenate([congruency(strip, threshold) for strip in strips]))
+        share, spread = _agreement(responses.reshape(scales, -1), threshold)
+        penalty = 1 + np.exp(spread_gain * (spread_cutoff - spread))
+        return np.square(share / penalty).reshape(image.shape)
 
     angles = [index * math.pi / orientations for index in range(orientations)]
     squares = list(zip(parallel_map(squared_congruency, angles), angles, strict=True))
@@ -110,12 +104,40 @@ def _log_gabors(radius: np.ndarray, wavelengths: list[float], bandwidth: float) 
     return low_pass * np.exp(np.maximum(offsets**2 / (-2 * math.log(bandwidth) ** 2), -30))
 
 
-def _energy(responses: np.ndarray) -> np.ndarray:
-    """Sum of amplitude times (cos - |sin|) of each scale's phase from the mean. Overwrites."""
-    total = responses.sum(axis=0)
-    length = np.abs(total)
-    responses *= total.conj()
-    return (length * length - np.abs(responses.imag).sum(axis=0)) / (length + _EPSILON)
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _agreement(responses: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each pixel's energy above `threshold` over its total amplitude, and its spread over scales.
+
+    `responses` is complex [scale, pixel]. The energy is the sum of amplitude times (cos - |sin|)
+    of each scale's phase from the mean.
+    """
+    scales, pixels = responses.shape
+    shares, spreads = np.empty(pixels, np.float32), np.empty(pixels, np.float32)
+    zero, one, tiny = np.float32(0), np.float32(1), np.float32(_EPSILON)
+    for start in range(0, pixels, _STRIP_PIXELS):
+        share, spread = shares[start:], spreads[start:]
+        count = min(_STRIP_PIXELS, pixels - start)
+        sums = np.zeros((5, count), np.float32)
+        even, odd, total, largest, sines = sums[0], sums[1], sums[2], sums[3], sums[4]
+        for scale in range(scales):
+            strip = responses[scale][start:]
+            for i in range(count):
+                real, imaginary = strip[i].real, strip[i].imag
+                amplitude = np.sqrt(real * real + imaginary * imaginary)
+                even[i] += real
+                odd[i] += imaginary
+                total[i] += amplitude
+                largest[i] = max(largest[i], amplitude)
+        for scale in range(scales):
+            strip = responses[scale][start:]
+            for i in range(count):
+                sines[i] += abs(strip[i].real * odd[i] - strip[i].imag * even[i])
+        for i in range(count):
+            square = even[i] * even[i] + odd[i] * odd[i]
+            energy = (square - sines[i]) / (np.sqrt(square) + tiny) - np.float32(threshold)
+            share[i] = max(energy, zero) / max(total[i], tiny)
+            spread[i] = (total[i] / (largest[i] + tiny) - one) / np.float32(scales - 1)
+    return shares, spreads
 
 
 def _median(values: np.ndarray) -> float:

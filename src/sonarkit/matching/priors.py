@@ -28,7 +28,7 @@ def is_mirrored(image: Raster) -> bool | None:
 def lay_to_scale(a: Raster, b: Raster, search: Search, *, mirror: bool) -> Layout:
     """Square pixels of one size, where both sizes are known. `mirror` turns one image over."""
     frame_a, frame_b = Frame.of(a.values), Frame.of(b.values)
-    size_a, size_b = _pixel_size_m(a), _pixel_size_m(b)
+    size_a, size_b = pixel_size_m(a), pixel_size_m(b)
     if size_a is not None and size_b is not None:
         frame_a, pixel_m = _common_grid(a, size_a, size_b)
         frame_b = frame_b.resized(*(size_b / pixel_m))
@@ -98,7 +98,7 @@ def _common_grid(a: Raster, size_a: np.ndarray, size_b: np.ndarray) -> tuple[Fra
     return Frame.of(a.values).resized(*(size_a / pixel_m)), pixel_m
 
 
-def _pixel_size_m(image: Raster) -> np.ndarray | None:
+def pixel_size_m(image: Raster) -> np.ndarray | None:
     """The ground that a pixel covers, across and down."""
     if is_mapped(image):
         return _size_on_map_m(image)
@@ -124,9 +124,8 @@ def _size_on_map_m(image: Raster) -> np.ndarray:
     lon, lat = pyproj.Transformer.from_crs(crs, crs.geodetic_crs, always_xy=True).transform(
         *cross.T
     )
-    size = np.array(
-        [crs.geodetic_crs.get_geod().inv(lon[0], lat[0], lon[i], lat[i])[2] for i in (1, 2)]
-    )
+    geod = crs.geodetic_crs.get_geod() or pyproj.Geod(ellps="WGS84")
+    size = np.array([geod.inv(lon[0], lat[0], lon[i], lat[i])[2] for i in (1, 2)])
     if not (size > 0).all():
         raise InputError(f"{image.name} lies outside the area of its CRS; check its georeferencing")
     return size

@@ -21,11 +21,13 @@ class Search:
         max_shift_px: How far a point of the overlap may lie from the same pixel coordinates in
             the other image. None allows any place.
         max_scale_change: 0.15 allows either image to be up to 15% larger than the other.
+        opposite_looks: Whether the overlap is lit from opposite sides, where the tracks tell.
     """
 
     max_rotation_deg: float = 180.0
     max_shift_px: float | None = None
     max_scale_change: float = 0.15
+    opposite_looks: bool | None = None
 
     def __post_init__(self) -> None:
         if not 0 <= self.max_rotation_deg <= 180:

@@ -6,6 +6,7 @@ import numpy as np
 from sonarkit.io.output import PathLike
 from sonarkit.matching import Registration
 from sonarkit.matching.borders import without_border
+from sonarkit.matching.contrast import standardise
 from sonarkit.matching.frames import Frame
 from sonarkit.matching.resampling import apply_matrix, resample
 from sonarkit.matching.swaths import SwathRegistration
@@ -62,10 +63,14 @@ def _fitting_frame(image: np.ndarray) -> Frame:
 
 
 def _overlay(a: np.ndarray, aligned_b: np.ndarray) -> np.ndarray:
-    """A alone is dimmed. A light blur keeps speckle, which never agrees, from colouring it all."""
+    """A alone is dimmed."""
     shared = np.isfinite(a) & np.isfinite(aligned_b)
-    red, green = (
-        cv2.GaussianBlur(to_display(np.where(shared, image, np.nan)), (0, 0), 1)
-        for image in (a, aligned_b)
-    )
+    red, green = (_features(np.where(shared, image, np.nan)) for image in (a, aligned_b))
     return np.where(shared[..., None], np.dstack([red, green, red]), to_display(a)[..., None] // 2)
+
+
+def _features(image: np.ndarray) -> np.ndarray:
+    """Gain and speckle never agree between passes, and would colour the whole overlay."""
+    levels = cv2.GaussianBlur(standardise(image), (0, 0), 1.2)
+    limit = 2.8 * np.sqrt(np.square(levels).sum() / max(np.isfinite(image).sum(), 1)) or 1.0
+    return to_display(levels, (-limit, limit))

@@ -36,40 +36,24 @@ class PairFit:
     test_before: float
 
 
-def fit_pair(
-    a: Image,
-    b: Image,
+def fit_pairs(
+    pairs: Sequence[tuple[Image, Image]],
     output: PathLike,
     *,
     seed: int = 0,
-    steps: int = 1500,
+    steps: int = 1000,
     from_scratch: bool = False,
     nodata: float | None = None,
 ) -> PairFit:
-    """Fit the network on two passes that lie on one grid, and write it to `output` as ONNX.
+    """Fit the network on pairs of passes, each on one grid, and write it to `output` as ONNX.
 
-    Slices of the same place are matches, and shuffled slices are mismatches. The overlap is cut
+    Slices of the same place are matches, and shuffled slices are mismatches. Each overlap is cut
     into three bands that share no pixel: 70% for training, and 15% each for validation and test.
     The network with the best validation score is kept. Use it with `match(weights=output)`.
 
     Args:
         from_scratch: Start from random weights, as the paper does, and not from the shipped ones.
     """
-    return fit_pairs(
-        [(a, b)], output, seed=seed, steps=steps, from_scratch=from_scratch, nodata=nodata
-    )
-
-
-def fit_pairs(
-    pairs: Sequence[tuple[Image, Image]],
-    output: PathLike,
-    *,
-    seed: int = 0,
-    steps: int = 1500,
-    from_scratch: bool = False,
-    nodata: float | None = None,
-) -> PairFit:
-    """`fit_pair` on several aligned pairs at once."""
     if not pairs or steps < 1:
         raise OptionError("fitting needs at least one pair of images and one step")
     rng = np.random.default_rng(seed)

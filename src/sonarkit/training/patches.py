@@ -14,10 +14,7 @@ from sonarkit.simulation import Scene, Seabed, Sonar, make_pair, make_seabed, ra
 from sonarkit.threads import parallel_map
 from sonarkit.training.loop import fit
 from sonarkit.training.muon import Muon
-from sonarkit.training.patch_fitting import PairFit, fit_pair, fit_pairs
 from sonarkit.training.patch_network import Example, Samples, new_network, save_network
-
-__all__ = ["PairFit", "fit_pair", "fit_pairs", "train"]
 
 _LEARNING_RATE = 4e-3
 _SIDE_PX = 224
