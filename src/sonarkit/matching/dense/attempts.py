@@ -16,6 +16,7 @@ from sonarkit.matching.dense.refinement import (
     recentred,
     settle,
     shared_points,
+    stretch,
     under_other_looks,
 )
 from sonarkit.matching.dense.search import Candidate, find_candidates, search_strides
@@ -32,6 +33,7 @@ _WORTH_REFINING = 0.7
 # the reverse is rarer. Sediment is as bright from either side, so neither is ever ruled out.
 _SAME_LOOK_WORTH = {None: 0.93, True: 0.7, False: 1.4}
 _SAME_PLACE_PX = 6.0
+_WELL_AGREED = 0.7
 _NEXT_RIPPLE_PX = 20.0
 
 
@@ -106,6 +108,8 @@ def _attempt(
         twin=float(shares[near].max(initial=0)),
         seconded=seconded,
     )
+    if evidence.confidence >= verdict.ACCEPTED_CONFIDENCE and evidence.agreement < _WELL_AGREED:
+        wide = stretch(a, b, wide)
     return Attempt(wide, evidence)
 
 

@@ -17,24 +17,29 @@ _SHEAR_SIGMA = 0.01
 _WANDER_PX = ((400.0, 8.0), (130.0, 3.0), (42.0, 1.2))
 
 
-def refit(windows: Windows, fit: Fit, *, tolerance_px: float, local: bool) -> Fit:
-    """A better fit. Windows that miss it by much more than `tolerance_px` count for little."""
-    information = trusted_information(windows)
+def refit(
+    windows: Windows, fit: Fit, *, tolerance_px: float, local: bool, give: float = 1.0
+) -> Fit:
+    """A better fit. Windows that miss it by much more than `tolerance_px` count for little.
+
+    `give` multiplies the expected shear and wander. A looser fit listens only to clearer windows.
+    """
+    information = trusted_information(windows, 2 + math.log(give))
     miss = windows.points_b - fit(windows.points_a)
     for rounds_left in (2, 1, 0):
         weights = _outlier_weights(information, miss, tolerance_px * (1 + rounds_left / 2))
         weighted = information * (weights / (2 * windows.blocks))[..., None, None]
-        matrix = _affine(windows, weighted, fit.matrix)
+        matrix = _affine(windows, weighted, fit.matrix, give)
         miss = windows.points_b - apply_matrix(matrix, windows.points_a)
         if local:
-            offsets = _smooth(windows.points_a, miss, weighted)
+            offsets = _smooth(windows.points_a, miss, weighted, give)
             miss -= offsets
     return Fit(matrix, fit.look, _local_warp(windows.points_a, offsets) if local else None)
 
 
-def trusted_information(windows: Windows) -> np.ndarray:
+def trusted_information(windows: Windows, least_score: float = 2.0) -> np.ndarray:
     """Information, less for peaks that chance could have made, and never above the best sigma."""
-    real = 1 / (1 + np.exp(-2 * (windows.score - 2)))
+    real = 1 / (1 + np.exp(-2 * (windows.score - least_score)))
     strength = np.trace(windows.information, axis1=-2, axis2=-1)
     return windows.information * (real / (1 + strength * _BEST_SIGMA_PX**2 / 2))[..., None, None]
 
@@ -46,7 +51,9 @@ def _outlier_weights(information: np.ndarray, miss: np.ndarray, tolerance_px: fl
     return 1 / (1 + squared_px / tolerance_px**2) ** 2
 
 
-def _affine(windows: Windows, information: np.ndarray, start: np.ndarray) -> np.ndarray:
+def _affine(
+    windows: Windows, information: np.ndarray, start: np.ndarray, give: float
+) -> np.ndarray:
     points = windows.points_a.reshape(-1, 2)
     miss = windows.points_b.reshape(-1, 2) - apply_matrix(start, points)
     centre = points.mean(0)
@@ -55,7 +62,7 @@ def _affine(windows: Windows, information: np.ndarray, start: np.ndarray) -> np.
     normal = (information.reshape(-1, 4).T @ outer).reshape(2, 2, 3, 3)
     normal = normal.transpose(0, 2, 1, 3).reshape(6, 6)
     pull = (_times(information.reshape(-1, 2, 2), miss).T @ basis).ravel()
-    shear = np.array([[1, 0, 0, 0, -1, 0], [0, 1, 0, 1, 0, 0]]) / _SHEAR_SIGMA
+    shear = np.array([[1, 0, 0, 0, -1, 0], [0, 1, 0, 1, 0, 0]]) / (give * _SHEAR_SIGMA)
     normal += shear.T @ shear + np.diag(np.tile([0.05, 0.05, 10.0], 2) ** -2)
     pull -= shear.T @ shear @ start[:2].ravel()
     change = np.linalg.solve(normal, pull).reshape(2, 3)
@@ -63,7 +70,9 @@ def _affine(windows: Windows, information: np.ndarray, start: np.ndarray) -> np.
     return start + np.vstack([change, np.zeros(3)])
 
 
-def _smooth(points: np.ndarray, miss: np.ndarray, information: np.ndarray) -> np.ndarray:
+def _smooth(
+    points: np.ndarray, miss: np.ndarray, information: np.ndarray, give: float
+) -> np.ndarray:
     """Weighted local means, from broad to narrow, each of what the one before left."""
     offsets = np.zeros_like(miss)
     for length_px, sigma_px in _WANDER_PX:
@@ -74,7 +83,7 @@ def _smooth(points: np.ndarray, miss: np.ndarray, information: np.ndarray) -> np
                 np.concatenate(terms, -1), (sigma, sigma, 0), mode="constant", truncate=3
             )
             sums *= 2 * np.pi * sigma**2
-            total = sums[..., :4].reshape(information.shape) + np.eye(2) / sigma_px**2
+            total = sums[..., :4].reshape(information.shape) + np.eye(2) / (give * sigma_px) ** 2
             offsets += solve_2x2(total, sums[..., 4:])
     return offsets
 

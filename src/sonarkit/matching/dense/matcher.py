@@ -3,20 +3,20 @@
 import math
 from pathlib import Path
 
-import cv2
 import numpy as np
 
-from sonarkit.matching.contrast import standardise
 from sonarkit.matching.dense import verdict
 from sonarkit.matching.dense.attempts import attempts
 from sonarkit.matching.dense.fitting import trusted_information
+from sonarkit.matching.dense.reasons import reason_to_decline
 from sonarkit.matching.dense.steering import OPPOSITE_LOOKS, OTHER_LOOKS, SAME_LOOK, STRIDE_PX
 from sonarkit.matching.dense.windows import Comparison, solve_2x2
 from sonarkit.matching.registration import Registration, Search
 
 _LEAST_AREA_PX = 48 * 48
 _MOST_TIES = 4000
-_SPECKLE_SHAPES = 0.7
+# Windows below this score are used only to make up the number.
+_CLEAR_SCORE, _FEWEST_WINDOWS = 3.0, 24
 # No window can see the error that all of them share, which comes mostly from the relief.
 _SHARED_SIGMA_PX = {SAME_LOOK: 0.9, OPPOSITE_LOOKS: 1.2, OTHER_LOOKS: 1.2}
 
@@ -37,21 +37,7 @@ def match_dense(
                 True, "", "dense", a.shape, fit.matrix, *ties, confidence, fit.local
             )
         doubts.append(attempt.evidence)
-    reason = verdict.reason_to_decline(doubts, featureless=any(map(_is_featureless, (a, b))))
-    return Registration.declined(reason, "dense", a.shape)
-
-
-def _is_featureless(image: np.ndarray) -> bool:
-    """Whether shapes a few pixels across are no stronger than speckle alone would make them."""
-    levels = standardise(image)
-    shapes = cv2.blur(levels, (7, 7)) - cv2.blur(levels, (21, 21))
-    # Stripes and gain are the same all along a row or a column.
-    for axis in (0, 1):
-        shapes -= shapes.mean(axis, keepdims=True)
-    return bool(
-        np.quantile(np.abs(shapes[::3, ::3][np.isfinite(image[::3, ::3])]), 0.9995)
-        < _SPECKLE_SHAPES
-    )
+    return Registration.declined(reason_to_decline(a, b, doubts), "dense", a.shape)
 
 
 def _ties(
@@ -67,8 +53,10 @@ def _ties(
     points_b = expected + solve_2x2(total, (information @ miss[..., None])[..., 0])
     sigma_px = np.sqrt(np.trace(total, axis1=-2, axis2=-1) / np.linalg.det(total) / 2)
     sigma_px = np.hypot(sigma_px, _SHARED_SIGMA_PX[comparison.fit.look])
-    usable = (windows.score > 2) & (np.hypot(*miss.T).T < 1.2 * STRIDE_PX)
+    usable = np.hypot(*miss.T).T < 1.2 * STRIDE_PX
     usable &= _has_data(a, windows.points_a) & _has_data(b, points_b)
+    scores = np.sort(windows.score[usable])
+    usable &= windows.score >= scores[-_FEWEST_WINDOWS:].min(initial=_CLEAR_SCORE)
     # One tie from each square of blocks: neighbouring windows share most of their ground.
     side = max(2, math.ceil(math.sqrt(usable.sum() / _MOST_TIES)))
     rows, columns = np.nonzero(usable)

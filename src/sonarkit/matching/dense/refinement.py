@@ -13,6 +13,10 @@ from sonarkit.matching.dense.windows import Comparison, Fit, compare
 
 _MARGIN_PX = 16
 _MOST_PASSES = 3
+_MOST_STRETCHES = 25
+_GIVE = 8.0
+# Bending to noise alone gains a score of two or three.
+_WORTH_STRETCHING = 4.0
 
 
 def shared_points(a: Described, b: Described, fit: Fit) -> np.ndarray:
@@ -65,7 +69,33 @@ def polish(a: Described, b: Described, settled: Comparison) -> Fit:
         comparison = compare(a, b, fit, comparison.stride // 2, 2, overlap_box(a, b, fit))
 
 
-def _improved(comparison: Comparison, *, tolerance_cells: float, local: bool) -> Fit:
+def stretch(a: Described, b: Described, finest: Comparison) -> Comparison:
+    """Follow a distortion too strong for `polish`, outwards from the ground that already fits.
+
+    Uncorrected waterfalls have it, from changes of speed and altitude. So loose a warp could bend
+    to anything, so it is kept only where it explains far more.
+    """
+    stride = 2 * STRIDE_PX
+    best = latest = compare(a, b, finest.fit, stride, 4, overlap_box(a, b, finest.fit))
+    first_score = best.score
+    for _ in range(_MOST_STRETCHES):
+        fit = _improved(latest, tolerance_cells=3, local=True, give=_GIVE)
+        previous, latest = latest, _again(a, b, latest, fit)
+        best = max(best, latest, key=lambda each: each.score)
+        if latest.score < 1.02 * previous.score:
+            break
+    if best.score < max(first_score + _WORTH_STRETCHING, 1.2 * first_score):
+        return finest
+    finest = _again(a, b, finest, best.fit)
+    for _ in range(2):
+        fit = _improved(finest, tolerance_cells=1.5, local=True, give=_GIVE / 2)
+        finest = _again(a, b, finest, fit)
+    return finest
+
+
+def _improved(
+    comparison: Comparison, *, tolerance_cells: float, local: bool, give: float = 1.0
+) -> Fit:
     if comparison.surface.max() <= 0:
         return comparison.fit
     return refit(
@@ -73,6 +103,7 @@ def _improved(comparison: Comparison, *, tolerance_cells: float, local: bool) ->
         comparison.fit,
         tolerance_px=tolerance_cells * comparison.stride,
         local=local,
+        give=give,
     )
 
 

@@ -131,7 +131,7 @@ def find_candidates(a: Described, b: Described, search: Search, stride: int) -> 
 
 
 def _regions(field: Field, side: int, overlap: int) -> list[_Region]:
-    filled = field.values.any(-1)
+    filled = np.asarray(field.values.any(-1))
     if not filled.any():
         return []
     spans = []

@@ -1,7 +1,6 @@
-"""Decide whether a fit can be trusted, and say why not."""
+"""Decide whether a fit can be trusted."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -13,10 +12,10 @@ from sonarkit.matching.dense.windows import Comparison
 WIDE_RADIUS_CELLS = 6
 ACCEPTED_CONFIDENCE = 0.95
 # Of `Evidence.terms`, as `python -m benchmarks dense calibration` fits them.
-WEIGHTS = (-1.16, -8.12, 6.99, 0.48, 2.9, 4.25, -2.18)
+WEIGHTS = (-1.11, -7.85, 4.42, 0.81, 2.42, 3.88, -0.29)
 
 # What the best of a search reaches on unrelated seabed, even when no rival was refined.
-_CHANCE_SCORE = 5.0
+CHANCE_SCORE = 5.0
 _WINDOW_SIGMA_BLOCKS = 1.2
 
 
@@ -44,7 +43,7 @@ class Evidence:
 
     @property
     def terms(self) -> np.ndarray:
-        rival = min(max(self.rival, _CHANCE_SCORE / self.score), 1)
+        rival = min(max(self.rival, CHANCE_SCORE / self.score), 1)
         return np.array(
             [
                 1,
@@ -80,25 +79,3 @@ def weigh(wide: Comparison, *, score: float, rival: float, twin: float, seconded
     separate = float(features.sum() ** 2 / (wide.variance.sum() + 1e-20)) / (4 * np.pi * sigma**2)
     lead = max(wide.score - echo, 0)
     return Evidence(score, rival, twin, seconded, lead, agreement, agreement * separate)
-
-
-def reason_to_decline(doubts: Sequence[Evidence], *, featureless: bool) -> str:
-    """A clause for a surveyor, from the evidence of every attempt."""
-    best = max(doubts, key=lambda evidence: evidence.score, default=None)
-    if (
-        best
-        and best.score > 2 * _CHANCE_SCORE
-        and (best.lead < 0.35 * best.score or best.twin > 0.85)
-    ):
-        return (
-            "the seabed repeats itself, as ripples and parallel marks do, so more than one "
-            "position fits"
-        )
-    if featureless:
-        return "the seabed is featureless: there is little but speckle to match on"
-    if best is None:
-        return "nothing fits within the limits set on rotation, scale and shift"
-    return (
-        "no position fits clearly better than the others: the ground may be different, or too "
-        "featureless where the images overlap"
-    )

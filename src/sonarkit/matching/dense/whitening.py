@@ -33,7 +33,7 @@ def whiten(descriptors: np.ndarray, valid: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=16)
-def _rings(shape: tuple[int, int]) -> tuple[np.ndarray, list[np.ndarray]]:
+def _rings(shape: tuple[int, ...]) -> tuple[np.ndarray, list[np.ndarray]]:
     """Each frequency's distance from zero, in rings, and the flat indices of each ring."""
     count = min(_RINGS, min(shape) // 4)
     rings = 2 * count * np.hypot(fft.fftfreq(shape[0])[:, None], fft.rfftfreq(shape[1]))
