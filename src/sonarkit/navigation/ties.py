@@ -171,7 +171,7 @@ def _search(
     near = b.facing(box_a, max_offset_m)
     if near.stop - near.start < 2:
         return ""
-    box_b = b.box(near)
+    box_b, search = b.box(near), _SEARCH
     if edges_only:
         west, east = sorted((box_a, box_b), key=lambda box: box[:, 0].sum())
         shared_m, spare_m = west[1, 0] - east[0, 0], _EDGE_REACHES * min(a.reach_m, b.reach_m)
@@ -180,7 +180,9 @@ def _search(
         width_m = max(shared_m, 0) + spare_m
         west[0, 0] = max(west[0, 0], west[1, 0] - width_m)
         east[1, 0] = min(east[1, 0], east[0, 0] + width_m)
-    points = _match(a, pings, box_a, b, near, box_b, scale * pixel_m, _SEARCH)
+        if shared_m < 1.2 * min(a.reach_m, b.reach_m):
+            search = replace(search, opposite_looks=True)
+    points = _match(a, pings, box_a, b, near, box_b, scale * pixel_m, search)
     if isinstance(points, str):
         return points
     offsets = np.hypot(*points.offsets(b).T)
@@ -229,8 +231,16 @@ def _match_window(a: Pass, pings: slice, b: Pass, pixel_m: float, shift_m: float
         return ""
     box = _box(probes[covered]) + np.array([[-1], [1]]) * [a.reach_m / 10, 0]
     wider = box + np.array([[-1], [1]]) * shift_m
-    search = replace(_SEARCH, max_shift_px=shift_m / pixel_m)
+    opposite = _opposite_looks(probes[covered], a.poses[pings], b.poses)
+    search = replace(_SEARCH, max_shift_px=shift_m / pixel_m, opposite_looks=opposite)
     return _match(a, pings, wider, b, b.facing(wider), wider, pixel_m, search)
+
+
+def _opposite_looks(points: np.ndarray, a: Poses, b: Poses) -> bool | None:
+    """Whether the passes light most of these points from opposite sides, from one, or neither."""
+    look_a, look_b = (points - pose.xy[KDTree(pose.xy).query(points)[1]] for pose in (a, b))
+    cosine = np.cos(np.arctan2(*look_a.T) - np.arctan2(*look_b.T)).mean()
+    return bool(cosine < 0) if abs(cosine) > 0.5 else None
 
 
 def _match(

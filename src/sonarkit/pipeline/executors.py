@@ -15,8 +15,8 @@ from sonarkit.threads import parallel_map, set_threads
 # Applies a function to each item, under a label for the progress, and keeps the order.
 Executor = Callable[[Callable[[Any], Any], Sequence[Any], str], list[Any]]
 
-# A task holds up to 200 MB, and a survey keeps under 2 GB however many cores there are.
-MOST_LOCAL_TASKS = 8
+# A task holds up to 300 MB, and a survey keeps under 2 GB however many cores there are.
+MOST_LOCAL_TASKS = 4
 _MOST_SUBMITTED = 4096
 _CONNECT_S = 10
 _WAIT_FOR_WORKER_S = 60
