@@ -55,7 +55,8 @@ class Segmenter(nn.Module):
             self.head.bias[:8], self.head.bias[8:] = -3, 2
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        guide, skips = self.guide(features), []
+        guide = self.guide(features)
+        skips: list[torch.Tensor] = []
         for down, refine in zip(self.down, self.refine, strict=True):
             smaller = down(features)
             if len(skips) > 1:

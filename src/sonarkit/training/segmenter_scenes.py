@@ -103,11 +103,11 @@ def _rendered(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
 def _targets(extent_m: np.ndarray, pixel_m: float, rng: np.random.Generator) -> list[Target]:
     """Objects of the usual sizes, and many that span only a few pixels."""
     count = rng.integers(2 + int(math.sqrt(extent_m.prod()) / 1.7))
-    targets = [
-        random_target(str(kind), *rng.random(2) * extent_m, rng)
-        for kind in rng.choice(OBJECT_KINDS, count, p=(0.28, 0.27, 0.14, 0.26, 0.05))
-    ]
-    for kind in rng.choice(["boulder", "box"], max(rng.integers(-6, 18), 0)):
+    targets = []
+    for kind in rng.choice(OBJECT_KINDS, count, p=(0.28, 0.27, 0.14, 0.26, 0.05)):
+        x_m, y_m = rng.random(2) * extent_m
+        targets.append(random_target(str(kind), x_m, y_m, rng))
+    for kind in rng.choice(["boulder", "box"], max(int(rng.integers(-6, 18)), 0)):
         length_m = _spread(rng, max(0.45, 3 * pixel_m), 2)
         width_m, height_m = length_m * rng.uniform(0.6, 1), length_m * rng.uniform(0.3, 0.7)
         sizes = length_m, width_m, max(height_m, 0.28)
