@@ -1,6 +1,7 @@
 import csv
 import subprocess
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -80,3 +81,35 @@ def test_csv_text_is_never_a_formula(tmp_path):
     write_csv(tmp_path / "t.csv", "abc", [["=1+1", -2.5, np.nan]])
     with (tmp_path / "t.csv").open() as file:
         assert list(csv.reader(file))[1] == ["'=1+1", "-2.5", ""]
+
+
+def test_a_swath_is_made_from_plain_numbers():
+    track = sonarkit.Track([0, 1, 2], [5, 6, 7], 0, 90, np.nan)
+    swath = sonarkit.Swath(np.ones((3, 4), np.uint16), 0.05, track)[1:]
+    assert (swath.samples.dtype, swath.track.x.dtype) == (np.float32, np.float64)
+    assert swath.spacing_m.tolist() == [0.05, 0.05]
+    assert swath.track.heading_deg.tolist() == [90, 90]
+
+
+@pytest.mark.parametrize(
+    ("of_track", "of_swath", "cause"),
+    [
+        ({"x": [1, 2]}, {}, "each of the 3 pings"),
+        ({"time": np.arange(3).astype("datetime64[s]")}, {}, "plain number"),
+        ({"crs": "WGS84"}, {}, "EPSG:4326"),
+        ({"crs": "nonsense"}, {}, "projected"),
+        ({}, {"samples": np.ones((4, 4))}, "3 pings"),
+        ({}, {"samples": np.ones((3, 5))}, "two sides"),
+        ({}, {"scale": "dB"}, "decibel"),
+    ],
+)
+def test_arrays_that_would_be_misread_are_refused(of_track, of_swath, cause):
+    swath = sonarkit.Swath(np.ones((3, 4)), 0.05, sonarkit.Track([0, 1, 2], 0, 0, 0, 5))
+    with pytest.raises(InputError, match=cause):
+        replace(swath, track=replace(swath.track, **of_track), **of_swath)
+
+
+def test_a_fault_names_the_output_and_not_its_temporary_file(tmp_path):
+    with pytest.raises(FileNotFoundError) as fault, replacing(tmp_path / "a.txt") as temporary:
+        temporary.read_text()
+    assert fault.value.filename == str(tmp_path / "a.txt")

@@ -1,9 +1,11 @@
 """The three types that pass between packages. docs/conventions.md has axes, units and signs."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, Self, TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, Literal, Self, TypeVar, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sonarkit.errors import InputError
 
@@ -20,13 +22,15 @@ Scale = Literal["amplitude", "intensity", "decibel", "display"]
 class Track:
     """Where the sonar was at each ping: float64 arrays of one length, NaN where unknown.
 
+    To make one, pass any sequences of numbers. A single number stands for every ping.
+
     Attributes:
         time: Unix seconds, UTC. Seconds since the first ping when `dated` is false.
         x, y: The transducer's position, with any logged layback and lever arm applied.
             Longitude and latitude when `crs` is `LONGITUDE_LATITUDE`, otherwise metres.
         heading_deg: Clockwise from true north, or from the y axis in metres without a CRS.
         altitude_m: Height of the transducer above the bed.
-        crs: Anything that pyproj accepts, or None for metres in an unnamed system.
+        crs: "EPSG:4326", a projected system that pyproj knows, or None for unnamed metres.
     """
 
     time: np.ndarray
@@ -36,6 +40,16 @@ class Track:
     altitude_m: np.ndarray
     crs: str | None = None
     dated: bool = True
+
+    def __post_init__(self) -> None:
+        pings = np.size(self.time)
+        for name in ("time", "x", "y", "heading_deg", "altitude_m"):
+            object.__setattr__(self, name, _for_each_ping(name, getattr(self, name), pings))
+        if self.crs not in (None, LONGITUDE_LATITUDE) and not _is_projected(self.crs):
+            raise InputError(
+                f"a track cannot be in {self.crs!r}; pass crs={LONGITUDE_LATITUDE!r} for "
+                "longitude and latitude, a projected system, or None for local metres"
+            )
 
     def __len__(self) -> int:
         return len(self.time)
@@ -76,6 +90,21 @@ class Swath:
     scale: Scale = "amplitude"
     frequency_khz: float | None = None
     name: str = "swath"
+
+    def __post_init__(self) -> None:
+        samples, pings = np.asanyarray(self.samples), len(self.track)
+        fits = samples.ndim == 2 and len(samples) == pings and samples.shape[1] % 2 == 0
+        if not fits or samples.dtype.kind not in "uif":
+            raise InputError(
+                f"{self.name} is {samples.dtype} with shape {samples.shape}; pass real numbers, "
+                f"with a row for each of the track's {pings:,} pings and two sides of one length"
+            )
+        if self.scale not in get_args(Scale):
+            raise InputError(
+                f"{self.scale!r} is no scale; choose from {', '.join(get_args(Scale))}"
+            )
+        object.__setattr__(self, "samples", samples.astype(np.float32, copy=False))
+        object.__setattr__(self, "spacing_m", _for_each_ping("spacing_m", self.spacing_m, pings))
 
     def __len__(self) -> int:
         return len(self.samples)
@@ -171,3 +200,33 @@ def with_values(image: ImageKind, values: np.ndarray) -> ImageKind:
 def name_of(image: Image) -> str:
     """What to call the image in a message."""
     return image.name if isinstance(image, Raster | Swath) else "the image"
+
+
+def as_amplitude(swath: Swath) -> Swath:
+    """Display levels are left alone, since the curve that made them is unknown."""
+    if swath.scale == "intensity":
+        return replace(swath, samples=np.sqrt(np.maximum(swath.samples, 0)), scale="amplitude")
+    if swath.scale == "decibel":
+        return replace(swath, samples=10 ** (swath.samples / 20), scale="amplitude")
+    return swath
+
+
+def _for_each_ping(name: str, given: ArrayLike, pings: int) -> np.ndarray:
+    values = np.asarray(given)
+    if values.dtype.kind not in "uif" or values.shape not in ((), (pings,)):
+        raise InputError(
+            f"{name} is {values.dtype} with shape {values.shape}; pass one plain number, or one "
+            f"for each of the {pings:,} pings"
+        )
+    return values.astype(np.float64, copy=False) if values.ndim else np.full(pings, float(values))
+
+
+@cache
+def _is_projected(crs: str) -> bool:
+    from pyproj import CRS
+    from pyproj.exceptions import CRSError
+
+    try:
+        return CRS(crs).is_projected
+    except CRSError:
+        return False

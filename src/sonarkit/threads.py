@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from sonarkit.errors import OptionError
 from sonarkit.progress import counted
@@ -45,6 +45,19 @@ def thread_count() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def kernel(**options: Any) -> Callable[[Callable[..., R]], Callable[..., R]]:
+    """Compile a function with Numba's `options`, free of the GIL and cached on disk."""
+    from numba import njit
+
+    def compiled(function: Callable[..., R]) -> Callable[..., R]:
+        try:
+            return njit(cache=True, nogil=True, **options)(function)
+        except RuntimeError:  # Neither the install nor a home can be written, as in a container.
+            return njit(nogil=True, **options)(function)
+
+    return compiled
 
 
 def parallel_map(

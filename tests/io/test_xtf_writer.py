@@ -60,3 +60,13 @@ def test_no_pings_leave_no_file(tmp_path):
     with pytest.raises(sonarkit.InputError, match="no pings"):
         write_xtf([], tmp_path / "a.xtf")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("scale", "level"), [("decibel", 20), ("intensity", 100)])
+def test_a_scale_and_a_map_that_xtf_cannot_name_keep_their_meaning(tmp_path, scale, level):
+    track = Track(np.arange(3), 500_000, np.arange(3), 0, 5, "EPSG:32631")
+    sonarkit.write(Swath(np.full((3, 8), level), 0.25, track, scale=scale), tmp_path / "a.xtf")
+    back = sonarkit.read(tmp_path / "a.xtf")
+    assert_allclose(back.samples, 10, rtol=1e-6)
+    assert back.track.crs == "EPSG:4326"
+    assert_allclose([back.track.x[2], back.track.y[2]], [3, 2 / 110_530], rtol=1e-4)

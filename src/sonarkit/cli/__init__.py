@@ -4,6 +4,7 @@ Each public module here is one command, and holds a function or a Typer group of
 Commands import the library inside their bodies, so that `--help` stays quick.
 """
 
+import io
 import pkgutil
 import sys
 import warnings
@@ -13,13 +14,16 @@ from typing import Annotated
 import typer
 
 import sonarkit
-from sonarkit.cli._terminal import ProgressDisplay, show_warning, tell
+from sonarkit.cli._terminal import ProgressDisplay, describe_fault, show_warning, tell
 from sonarkit.errors import OptionError, SonarkitError, SonarkitWarning
 from sonarkit.progress import reporting
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn every fault that the user can mend into one line and an exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows redirects output in a code page, which may lack the letters of a file's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings(), ProgressDisplay() as display, reporting(display.update):
             warnings.simplefilter("always", SonarkitWarning)
@@ -29,8 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
         tell(f"error: {error}")
         sys.exit(2 if isinstance(error, OptionError) else 1)
     except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        tell(f"error: {where}{error.strerror or error}; check the path, its rights and free space")
+        tell(f"error: {describe_fault(error)}")
         sys.exit(1)
     except MemoryError:
         tell("error: out of memory; close other programs, or work on a smaller part of the input")

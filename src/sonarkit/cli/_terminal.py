@@ -12,9 +12,22 @@ _LOG_EVERY_SECONDS = 5.0
 
 
 def tell(message: str) -> None:
-    """Print one line. Control characters from a file's name must not reach the terminal."""
-    line = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
-    print(line, file=sys.stderr, flush=True)
+    print(printable(message), file=sys.stderr, flush=True)
+
+
+def printable(line: str) -> str:
+    """Control characters from a file or its name must not reach the terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
+
+
+def describe_fault(error: OSError) -> str:
+    """The file, the system's cause and a remedy. Of a rename, it is the new name that matters."""
+    name = error.filename2 or error.filename
+    remedy = "check the path and the free space"
+    if isinstance(error, PermissionError):
+        # Windows will not replace a file that a spreadsheet or a GIS has open.
+        remedy = "check its rights, and close any program that has it open"
+    return f"{f'{name}: ' if name else ''}{error.strerror or error}; {remedy}"
 
 
 def show_warning(message: Warning | str, *_where: object, **_more: object) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sonarkit.cli._terminal import tell
+from sonarkit.cli._terminal import printable, tell
 from sonarkit.errors import InputError
 
 _UNITS = {"_m": " m", "_s": " s", "_khz": " kHz"}
@@ -60,8 +60,7 @@ def _as_text(facts: dict[str, Any]) -> str:
     if facts["pings"] and facts["first_xy"] is None:
         notes.append("the log has no positions, so it gives a waterfall but no map")
     lines += [f"  note: {note}" for note in notes]
-    # Control characters from a file or its name must not reach the terminal.
-    return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+    return "\n".join(map(printable, lines))
 
 
 def _as_word(value: Any) -> str:

@@ -1,10 +1,11 @@
 """The two loops that NumPy cannot vectorise."""
 
 import numpy as np
-from numba import njit
+
+from sonarkit.threads import kernel
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def mean_between(samples: np.ndarray, edges: np.ndarray, means: np.ndarray) -> None:
     """Fill `means` with each side's mean between `edges`, which count samples outwards.
 
@@ -51,7 +52,7 @@ def mean_between(samples: np.ndarray, edges: np.ndarray, means: np.ndarray) -> N
                 means[ping, column] = total / weight if weight >= half else np.nan
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def best_path(scores: np.ndarray, step_cost: float, path: np.ndarray) -> None:
     """Fill `path` with the column of each row that maximises the scores less the steps' cost.
 

@@ -1,8 +1,6 @@
 """The corrections together, on a block of pings or a log of any length."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
@@ -13,16 +11,13 @@ from sonarkit.correction.stripes import STRIPE_MARGIN_PINGS, remove_stripes
 from sonarkit.errors import InputError
 from sonarkit.io.log import Log
 from sonarkit.model import Swath
-from sonarkit.progress import counted
 from sonarkit.threads import parallel_iter
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 MARGIN_PINGS = 64
 
 _BLOCK_SAMPLES = 4_000_000
-_BLOCKS_AT_ONCE = 6
+# So that memory does not grow with the number of cores.
+BLOCKS_AT_ONCE = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +83,8 @@ def scan_log(log: Log | Swath, *, min_altitude_m: float = 0.3) -> LogScan:
 
     altitudes, reach_m = [], 0.0
     tracked = blind = GainStatistics.empty()
-    for altitude_m, statistics, block_reach_m in few_at_a_time(
-        scan, range(0, len(log), size), "Tracking the bottom"
+    for altitude_m, statistics, block_reach_m in parallel_iter(
+        scan, range(0, len(log), size), "Tracking the bottom", at_most=BLOCKS_AT_ONCE
     ):
         altitudes.append(altitude_m)
         reach_m = max(reach_m, block_reach_m)
@@ -108,13 +103,6 @@ def scan_log(log: Log | Swath, *, min_altitude_m: float = 0.3) -> LogScan:
 def block_pings(log: Log | Swath) -> int:
     """How many pings to work on at once."""
     return int(np.clip(_BLOCK_SAMPLES // max(2 * log.samples_per_side, 1), 128, 2048)) // 64 * 64
-
-
-def few_at_a_time(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
-    """`parallel_iter` in small batches, so that memory does not grow with the number of cores."""
-    batches = (items[i : i + _BLOCKS_AT_ONCE] for i in range(0, len(items), _BLOCKS_AT_ONCE))
-    results = (result for batch in batches for result in parallel_iter(function, batch))
-    return counted(results, label if len(items) > 1 else None, len(items))
 
 
 def with_altitude(swath: Swath, altitude_m: np.ndarray) -> Swath:

@@ -12,9 +12,8 @@ from sonarkit.correction._averages import (
     running_median,
     side_means,
 )
-from sonarkit.correction.scale import as_amplitude
 from sonarkit.errors import OptionError
-from sonarkit.model import Swath
+from sonarkit.model import Swath, as_amplitude
 
 # Range is cut into cells that grow with it, so one set of windows suits a river and the deep sea.
 _CELL_GROWTH = 0.02

@@ -22,8 +22,7 @@ from sonarkit.correction.gain_curves import (
     Echoes,
     fit_sides,
 )
-from sonarkit.correction.scale import as_amplitude
-from sonarkit.model import Swath
+from sonarkit.model import Swath, as_amplitude
 
 _CELL_PINGS = 8
 _LOWEST_DB, _LEVEL_STEP_DB, _LEVELS = -256.0, 0.5, 1024

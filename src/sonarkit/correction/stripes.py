@@ -11,8 +11,7 @@ from sonarkit.correction._averages import (
     side_means,
 )
 from sonarkit.correction.bottom import fill_altitude
-from sonarkit.correction.scale import as_amplitude
-from sonarkit.model import Swath
+from sonarkit.model import Swath, as_amplitude
 
 _SEGMENTS = 12
 _RADIUS_PINGS = 10

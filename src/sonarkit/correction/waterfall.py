@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from sonarkit.correction.blocks import (
+    BLOCKS_AT_ONCE,
     MARGIN_PINGS,
     block_pings,
-    few_at_a_time,
     read_clean,
     scan_log,
 )
@@ -26,6 +26,7 @@ from sonarkit.correction.ground import (
 from sonarkit.errors import OptionError, warn
 from sonarkit.io.log import Log
 from sonarkit.model import Raster, Swath
+from sonarkit.threads import parallel_iter
 from sonarkit.tiling import Window
 
 Filter = Callable[[Swath], Swath]
@@ -89,7 +90,8 @@ class Waterfall:
         for stop in [*by_pings, rows]:
             cuts += [*range(cuts[-1], stop, max(_PIECE_PIXELS // columns, 1)), stop][1:]
         spans = list(map(slice, cuts[:-1], cuts[1:]))
-        drawn = few_at_a_time(partial(self.draw, despeckle=despeckle), spans, "Drawing")
+        draw = partial(self.draw, despeckle=despeckle)
+        drawn = parallel_iter(draw, spans, "Drawing", at_most=BLOCKS_AT_ONCE)
         return zip(((span, slice(0, columns)) for span in spans), drawn, strict=True)
 
     def draw(self, rows: slice, despeckle: Filter | None = None) -> np.ndarray:

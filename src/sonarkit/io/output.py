@@ -5,7 +5,7 @@ import json
 import os
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +37,13 @@ def replacing(path: PathLike) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        if str(error.filename) == str(temporary):
+            error.filename = str(path)
+        raise
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # It must not hide the fault that left the file behind.
+            temporary.unlink()
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -69,6 +74,7 @@ def _cell(value: Any) -> Any:
     return value if value == value else None
 
 
-def _identity(path: Path) -> tuple[int, int]:
+def _identity(path: Path) -> tuple[int, int | Path]:
     status = path.stat()
-    return status.st_dev, status.st_ino
+    # Some network drives on Windows number every file 0.
+    return status.st_dev, status.st_ino or path.resolve()

@@ -1,15 +1,17 @@
 """Write pings as XTF, a block at a time."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from sonarkit.errors import InputError, OptionError
+from sonarkit.geometry import transform_points
 from sonarkit.io import xtf_layout as xtf
 from sonarkit.io.output import PathLike, replacing
 from sonarkit.io.records import structure
-from sonarkit.model import LONGITUDE_LATITUDE, Swath
+from sonarkit.model import LONGITUDE_LATITUDE, Swath, as_amplitude
 
 _SAMPLE_FORMATS = {"uint8": 8, "uint16": 3, "float32": xtf.IEEE_FLOAT}
 _HALF_SOUND_SPEED = 750.0
@@ -26,8 +28,8 @@ def write_xtf(
     """Write one swath, or consecutive blocks from any iterable, as a two-channel XTF.
 
     Samples are multiplied by `gain`; for an integer `dtype` they are then rounded and clipped,
-    and no data becomes 0. Times are rounded to 0.01 s. A track that is not in longitude and
-    latitude is written in metres, and loses its CRS, which XTF cannot name.
+    and no data becomes 0. Times are rounded to 0.01 s. XTF can name neither a scale nor a CRS, so
+    intensities and decibels become amplitudes, and a projected track longitude and latitude.
     """
     if dtype not in _SAMPLE_FORMATS:
         raise OptionError(f"dtype must be one of {', '.join(_SAMPLE_FORMATS)}, not {dtype!r}")
@@ -36,13 +38,21 @@ def write_xtf(
     with replacing(path) as temporary, temporary.open("wb") as file:
         for swath in [swaths] if isinstance(swaths, Swath) else swaths:
             for start in range(0, len(swath), _PINGS_AT_ONCE):
-                block = swath[start : start + _PINGS_AT_ONCE]
+                block = _in_degrees(as_amplitude(swath[start : start + _PINGS_AT_ONCE]))
                 if not written:
                     file.write(_file_header(block, stored))
                 file.write(_packets(block, written, stored, gain).data)
                 written += len(block)
         if not written:
             raise InputError(f"there are no pings to write to {path}; pass at least one")
+
+
+def _in_degrees(swath: Swath) -> Swath:
+    track = swath.track
+    if track.crs is None:
+        return swath
+    x, y = transform_points(np.column_stack([track.x, track.y]), track.crs, LONGITUDE_LATITUDE).T
+    return replace(swath, track=replace(track, x=x, y=y, crs=LONGITUDE_LATITUDE))
 
 
 def _file_header(swath: Swath, stored: np.dtype) -> bytes:

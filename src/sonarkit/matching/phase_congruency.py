@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numba import njit
 
-from sonarkit.threads import parallel_map
+from sonarkit.threads import kernel, parallel_map
 
 _EPSILON = 1e-4
 # Small enough that all the scales of a strip stay in the processor's cache.
@@ -104,7 +103,7 @@ def _log_gabors(radius: np.ndarray, wavelengths: list[float], bandwidth: float) 
     return low_pass * np.exp(np.maximum(offsets**2 / (-2 * math.log(bandwidth) ** 2), -30))
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@kernel(fastmath=True, error_model="numpy")
 def _agreement(responses: np.ndarray, threshold: float) -> tuple[np.ndarray, np.ndarray]:
     """Each pixel's energy above `threshold` over its total amplitude, and its spread over scales.
 

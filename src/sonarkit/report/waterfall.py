@@ -7,11 +7,10 @@ import cv2
 import numpy as np
 
 from sonarkit.correction.ground import to_ground_range
-from sonarkit.correction.scale import as_amplitude
 from sonarkit.correction.waterfall import Filter, Waterfall
 from sonarkit.io.image import write_windows
 from sonarkit.io.output import PathLike
-from sonarkit.model import Raster
+from sonarkit.model import Raster, as_amplitude
 from sonarkit.report.pictures import display_range, side_by_side, to_display
 
 _VALUE_SUFFIXES = (".tif", ".tiff", ".npy")

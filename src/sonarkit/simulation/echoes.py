@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass
 
-import numba
 import numpy as np
 
 from sonarkit.simulation.seabed import Seabed
+from sonarkit.threads import kernel
 
 # Relief before the first sample can still cast a shadow on it.
 _LEAD_IN_M = 10.0
@@ -79,7 +79,7 @@ def flat_response(
     return grazing_sine * (1 - lambert + lambert * grazing_sine)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _mirror(position: float, length: int) -> tuple[int, float, float]:
     """The cell, the fraction across it, and -1 where the seabed is reflected."""
     last = length - 1
@@ -92,7 +92,7 @@ def _mirror(position: float, length: int) -> tuple[int, float, float]:
     return cell, position - cell, sign
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _sound(
     height: np.ndarray,
     reflectivity: np.ndarray,
