@@ -1,10 +1,6 @@
 """Abu and Diamant's despeckler and its two peers; and `sonarkit despeckle` on huge files."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +11,8 @@ from affine import Affine
 from rasterio.windows import Window
 
 import sonarkit
-from benchmarks._common import data_folder, print_table, race
+from benchmarks._common import data_folder, print_table, race, run_capped
+from benchmarks._speckle_trials import cylinders, psnr
 from sonarkit.despeckling import METHODS, decision_map, despeckle, q_index
 from sonarkit.io.xtf_writer import write_xtf
 from sonarkit.model import HIGHLIGHT, NO_DATA, SHADOW, Swath, Track
@@ -27,20 +24,6 @@ FILTERS = {
     **{name: partial(despeckle, method=name) for name in ("abu-diamant", "nlmsf", "cof")},
     "7 x 7 mean": partial(cv2.blur, ksize=(7, 7)),
 }
-CAP_BYTES = 2 * 10**9
-
-# Linux counts every private writable mapping against RLIMIT_DATA, whether touched or not.
-_CAPPED_COMMAND = f"""
-import atexit, resource
-resource.setrlimit(resource.RLIMIT_DATA, ({CAP_BYTES}, {CAP_BYTES}))
-atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
-from sonarkit.cli import main
-main()
-"""
-
-
-def _psnr(image, clean):
-    return 10 * np.log10(clean.max() ** 2 / np.mean((image - clean) ** 2))
 
 
 def cylinder():
@@ -53,13 +36,13 @@ def cylinder():
         spill = (filtered - scene.clean)[near & (scene.labels == SHADOW)].mean()
         q = q_index(filtered, scene.labels)
         gain = q / q_index(scene.image, scene.labels)
-        return q, gain, _psnr(filtered, scene.clean), 100 * spill / np.ptp(scene.clean)
+        return q, gain, psnr(filtered, scene.clean), 100 * spill / np.ptp(scene.clean)
 
     rows = []
     for name, function in FILTERS.items():
-        q, gain, psnr, spill = np.transpose([score(function, scene) for scene in scenes])
+        q, gain, decibels, spill = np.transpose([score(function, scene) for scene in scenes])
         rows.append(
-            [name, *(f"{x:.1f}" for x in (q.mean(), gain.min(), psnr.mean(), spill.mean()))]
+            [name, *(f"{x:.1f}" for x in (q.mean(), gain.min(), decibels.mean(), spill.mean()))]
         )
     print_table(["Filter", "Q", "Least gain in Q, times", "PSNR, dB", "Bleed, %"], rows)
 
@@ -74,7 +57,7 @@ def labelled():
         clean = cv2.resize(image, None, fx=1 / 3, fy=1 / 3, interpolation=cv2.INTER_AREA)
         noisy = [clean * speckle(clean.shape, looks, rng=seed) for looks in (1, 4)]
         for name, function in FILTERS.items():
-            psnrs = (_psnr(function(values), clean) for values in noisy)
+            psnrs = (psnr(function(values), clean) for values in noisy)
             scores[name].append([q_index(function(image), labels), *psnrs])
     print_table(
         ["Filter", "Q", "PSNR at 1 look, dB", "PSNR at 4 looks, dB"],
@@ -82,15 +65,9 @@ def labelled():
     )
 
 
-def _cylinders(side):
-    """8-bit, with shadows everywhere, so that both noise models run."""
-    scene = np.rint(cylinder_scene().image * 60).clip(0, 255).astype(np.uint8)
-    return np.pad(scene, (0, side - len(scene)), "wrap")
-
-
 def speed():
     """2048 x 2048 px, estimates included, against OpenCV with a 3 x 3 patch and a 7 x 7 window."""
-    image = _cylinders(2048)
+    image = cylinders(2048)
     assert (decision_map(image) == SHADOW).any()
     peer = "cv2.fastNlMeansDenoising"
     entrants = {peer: partial(cv2.fastNlMeansDenoising, image, None, 30, 3, 7)}
@@ -103,32 +80,45 @@ def speed():
 
 
 def memory():
-    """The command on a 30,000 x 30,000 GeoTIFF and an XTF of as many samples, capped at 2 GB.
-
-    Needs Linux, and 12 GB free for temporary files. SONARKIT_BENCH_SIDE sets another side.
-    """
-    side = int(os.environ.get("SONARKIT_BENCH_SIDE", 30_000))
-    block = _cylinders(4096)[:1024] * np.uint16(200) + np.uint16(1)
-    with tempfile.TemporaryDirectory() as name:
-        image, log, output = (Path(name, file) for file in ("in.tif", "in.xtf", "out.tif"))
-
-        def rows():
-            _write_geotiff(image, side, block)
-            for method in METHODS:
-                yield f"GeoTIFF, {side:,} x {side:,}", method, *_run_capped(image, output, method)
-            image.unlink()
-            blocks = -(-(side**2) // block.size)
-            write_xtf((_swath(block, number) for number in range(blocks)), log)
-            label = f"XTF, {blocks * len(block):,} pings of 4,096"
-            yield label, METHODS[0], *_run_capped(log, output, METHODS[0])
-
-        print_table(["Input", "Method", "Peak memory, MB", "Seconds"], rows())
+    """The default method on a 30,000 x 30,000 GeoTIFF, capped at 2 GB. Needs 8 GB of disk."""
+    with tempfile.TemporaryDirectory() as folder:
+        image = Path(folder, "in.tif")
+        _write_geotiff(image, 30_000)
+        _print_peaks([("GeoTIFF, 30,000 x 30,000", image, METHODS[0])])
 
 
-def _write_geotiff(path, side, block):
+def memory_by_method():
+    """The other methods, and a log, on inputs of several windows, capped at 2 GB."""
+    with tempfile.TemporaryDirectory() as folder:
+        image, log = Path(folder, "in.tif"), Path(folder, "in.xtf")
+        _write_geotiff(image, 6000)
+        write_xtf((_swath(_block(), number) for number in range(8)), log)
+        jobs = [("GeoTIFF, 6,000 x 6,000", image, method) for method in METHODS[1:]]
+        _print_peaks([*jobs, ("XTF, 8,192 pings of 4,096", log, METHODS[0])])
+
+
+def _print_peaks(jobs):
+    def peak(source, method):
+        output = source.with_name("out.tif")
+        return run_capped("despeckle", source, "-o", output, "--method", method)[1]
+
+    rows = ([label, method, peak(source, method)] for label, source, method in jobs)
+    print_table(["Input", "Method", "Peak memory, GB"], rows)
+
+
+def _block():
+    return cylinders(4096)[:1024] * np.uint16(200) + np.uint16(1)
+
+
+def _write_geotiff(path, side):
+    block = _block()
     place = {"crs": "EPSG:32633", "transform": Affine(0.1, 0, 500_000, 0, -0.1, 6_000_000)}
     layout = {"dtype": "uint16", "nodata": 0, "tiled": True}
-    with rasterio.open(path, "w", "GTiff", side, side, 1, **place, **layout) as dataset:
+    # A child's peak starts from its parent's size, so GDAL's cache must stay small here.
+    with (
+        rasterio.Env(GDAL_CACHEMAX=2**26),
+        rasterio.open(path, "w", "GTiff", side, side, 1, **place, **layout) as dataset,
+    ):
         for tile in cut_tiles((side, side), block.shape):
             piece = block[tuple(slice(part.stop - part.start) for part in tile.core)]
             dataset.write(piece, 1, window=Window.from_slices(*tile.core))
@@ -141,16 +131,4 @@ def _swath(block, number):
     return Swath(block.astype(np.float32), 0.05 * ones, track)
 
 
-def _run_capped(source, output, method):
-    arguments = ["despeckle", source, "-o", output, "--method", method]
-    start = time.perf_counter()
-    done = subprocess.run(
-        [sys.executable, "-c", _CAPPED_COMMAND, *arguments], capture_output=True, text=True
-    )
-    if done.returncode:
-        sys.exit(done.stderr)
-    output.unlink()
-    return int(done.stdout.split()[-1]) * 1024 // 10**6, round(time.perf_counter() - start)
-
-
-PARTS = [cylinder, labelled, speed, memory]
+PARTS = [cylinder, labelled, speed, memory, memory_by_method]

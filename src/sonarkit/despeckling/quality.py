@@ -60,4 +60,6 @@ def held_out_error(function: Callable[[np.ndarray], np.ndarray], image: Image) -
 
     if not (unfiltered := error(seen)):
         raise InputError(f"{name_of(image)} has no speckled rows to hold out; use a larger image")
-    return error(function(seen)) / unfiltered
+    filtered = function(seen)
+    # A filter must not gain by leaving pixels out.
+    return error(np.where(np.isnan(filtered), seen, filtered)) / unfiltered

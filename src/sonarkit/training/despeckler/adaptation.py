@@ -25,7 +25,7 @@ from sonarkit.training.despeckler.network import restore_network, save_network
 from sonarkit.training.despeckler.recipe import fit_examples
 from sonarkit.training.despeckler.speckles import Speckle
 
-STEPS = 1500
+STEPS = 600
 
 _FIELD_PX = 128
 _MIN_CROPS, _MAX_CROPS = 3, 150
