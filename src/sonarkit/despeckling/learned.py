@@ -116,7 +116,7 @@ def local_levels(
     means = block_means(filled) / np.maximum(shares, tiny)
     residuals = cv2.absdiff(filled, means.repeat(_BLOCK_PX, 1).repeat(_BLOCK_PX, 0))
     deviations = block_means(residuals * mask)
-    floor = np.float32(0)
+    floor: np.ndarray | np.float32 = np.float32(0)
     if filled.min() < 0:
         lowest = filled.reshape(coarse[1], _BLOCK_PX, -1).min(axis=1)
         lowest = np.minimum(lowest.reshape(coarse[1], -1, _BLOCK_PX).min(axis=2), 0)

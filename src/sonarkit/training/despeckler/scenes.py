@@ -54,10 +54,10 @@ def random_debris(rng: np.random.Generator) -> np.ndarray:
 
 def _rendered(rng: np.random.Generator) -> np.ndarray:
     pixel_m = log_uniform(rng, 0.04, 0.35)
-    objects = [
-        random_target(str(kind), *rng.uniform(0, SIDE * pixel_m, 2), rng)
-        for kind in rng.choice(OBJECT_KINDS, rng.integers(5))
-    ]
+    objects = []
+    for kind in rng.choice(OBJECT_KINDS, rng.integers(5)):
+        x_m, y_m = rng.uniform(0, SIDE * pixel_m, 2)
+        objects.append(random_target(str(kind), x_m, y_m, rng))
     seabed = make_seabed(
         list(rng.choice(SEABED_KINDS, rng.integers(1, 4), replace=False)),
         SHAPE,
