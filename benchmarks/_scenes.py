@@ -132,6 +132,7 @@ def marched_survey(folder, seabed, *, range_m, samples, altitude_m, step_m, look
         place = truth.to_lonlat(east_m * ones, north_m[::order].astype(float))
         time = 1.7e9 + 200 * line + north_m.astype(float) / 1.5
         track = Track(time, *place, 180 * line * ones, altitude_m * ones, LONGITUDE_LATITUDE)
+        truth.tracks.append(track)
         truth.logs.append(Path(folder, f"line{line}.xtf"))
         swath = Swath(sides[::order, ::order], range_m / samples * ones, track)
         write_xtf([swath], truth.logs[-1], gain=5000)

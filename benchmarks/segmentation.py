@@ -217,8 +217,15 @@ def _score_surveys(simulators, sonars, seed):
                 truth = simulate(folder, seed=seed + 10 * number + index, **sonar)
                 result = sonarkit.survey(truth.logs, Path(folder, "out"))
             pairs = matched(truth, result.contacts)
-            found += [pair for pair in pairs if pair[0].height_m >= MIN_HEIGHT_M]
-            objects += sum(thing.height_m >= MIN_HEIGHT_M for thing in truth.objects)
+            # The truth also lists boulders past the lines' ends, where the sonar never looked.
+            sailed = truth.tracks[0].y
+            counted = [
+                thing
+                for thing in truth.objects
+                if thing.height_m >= MIN_HEIGHT_M and sailed.min() < thing.latitude < sailed.max()
+            ]
+            found += [pair for pair in pairs if pair[0] in counted]
+            objects += len(counted)
             false += len(result.contacts) - len(pairs)
             hectares += result.run["mosaic"]["covered_ha"]
         rows.append([name, *_survey_figures(found, objects), f"{false / hectares:.2f}"])

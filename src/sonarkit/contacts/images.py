@@ -101,7 +101,7 @@ def find_objects(found: Segmentation, geometry: ImageGeometry | None = None) -> 
     geometry = geometry or ImageGeometry()
     looks = LOOKS if geometry.near_range_m is None else LOOKS[:-1]
     look = geometry.look or max(looks, key=lambda look: _evidence(found, look))
-    rows, columns = found.labels.shape
+    rows, columns = found.odds.shape
     x, y = np.broadcast_arrays(np.arange(columns), np.arange(rows)[:, None])
     pixel_m = geometry.pixel_m or 1.0
     objects = []
@@ -155,6 +155,6 @@ def _evidence(found: Segmentation, look: str) -> float:
     """How much shadow this look explains. A slanting object pairs two ways, one of them barely."""
     return sum(
         pairing.score * math.sqrt(np.sum((pairing.shadow_end - pairing.far) ** 2))
-        for view in _sides(look, found.labels.shape[1])
+        for view in _sides(look, found.odds.shape[1])
         for pairing in pair_up(found.viewed(view), need_echo=True)
     )

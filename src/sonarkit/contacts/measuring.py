@@ -11,6 +11,8 @@ from sonarkit.contacts.pairing import Pairing, pair_up
 from sonarkit.segmentation import Segmentation
 
 _MIN_CERTAINTY = 0.8
+# Ripples are this low, so anything lower must be all but certain.
+_RIPPLE_M, _MIN_CERTAINTY_LOW = 0.2, 0.98
 # Within this many altitudes of the track, the first echo and the beams' edges mimic objects.
 _NADIR = 0.35
 # An object this wide can hold others, which are then its parts.
@@ -68,9 +70,13 @@ def measured_objects(
         if pairing.certainty < _MIN_CERTAINTY or (need_shadow and not pairing.has_shadow):
             continue
         measures = measure(pairing, side)
+        if measures.height_m < _RIPPLE_M and pairing.certainty < _MIN_CERTAINTY_LOW:
+            continue
         reach_m = side.near_m + pairing.shadow_end.max() * side.pixel_m
         at_nadir = reach_m < math.hypot(_NADIR, side.slant) * measures.altitude_m
         middle = measures.middle.tolist()
+        # Layover throws a small object there too far to be placed, even if its shadow gets clear.
+        at_nadir |= max(middle[1] / _NADIR, measures.length_m) < measures.altitude_m
         if at_nadir or any(cv2.pointPolygonTest(hull, middle, False) > 0 for hull in hulls):
             continue
         objects.append((pairing, measures))

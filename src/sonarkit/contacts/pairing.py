@@ -162,7 +162,7 @@ def pair_up(found: Segmentation, aspect: float = 1.0, *, need_echo: bool) -> lis
 
 def _with_dull_bodies(found: Segmentation, aspect: float, need_echo: bool) -> _Runs:
     """An old hull or a weedy rock is barely brighter than the bed. Its shadow gives it away."""
-    runs = _Runs(found.labels, found.odds, aspect)
+    runs = _Runs(found.likeliest, found.odds, aspect)
     shadows = np.flatnonzero(runs.label == SHADOW)
     rows, start, length = runs.row[shadows], runs.start[shadows], runs.length[shadows]
     region = runs.region[shadows]
@@ -178,7 +178,7 @@ def _with_dull_bodies(found: Segmentation, aspect: float, need_echo: bool) -> _R
     level = total(length * found.despeckled[rows, start + length // 2]) / area
     bare = ~np.isin(shadows, runs.followed(HIGHLIGHT, SHADOW, _DULL_TOP) + 1)
     across, long = aspect * tall, area / tall
-    free = found.labels[before(_BODY_PX)] == BACKGROUND
+    free = found.likeliest[before(_BODY_PX)] == BACKGROUND
     echo = np.nan_to_num(found.despeckled[before(_FAINT_REACH_PX)])
     faint = (echo > _FAINT) & free[:, :_FAINT_REACH_PX] & bare[:, None]
     lit = (total(faint.any(axis=1)) >= 0.3 * tall) & (level < _DEEP) & (area >= _LARGE_PX)
@@ -203,7 +203,7 @@ def _with_dull_bodies(found: Segmentation, aspect: float, need_echo: bool) -> _R
     run, step = np.nonzero(body)
     if not len(run):
         return runs
-    labels, odds = found.labels.copy(), found.odds.copy()
+    labels, odds = found.likeliest.copy(), found.odds.copy()
     pixels = rows[run], before(_BODY_PX)[1][run, step]
     labels[pixels], odds[pixels] = HIGHLIGHT, (lit * runs.odds[shadows])[run]
     return _Runs(labels, odds, aspect)

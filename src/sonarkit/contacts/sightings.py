@@ -76,7 +76,7 @@ def find_sightings(
     )
     binned = (_binned(swath, pings, samples) for swath in (raw, despeckled))
     found = segment_despeckled(*binned, scale=raw.scale)
-    rows, half = len(found.labels), found.labels.shape[1] // 2
+    rows, half = len(found.odds), found.odds.shape[1] // 2
     edge_pings = np.arange(rows + 1) * pings - 0.5
     side = Side(
         pixel_m=float(raw.spacing_m[0] * samples),

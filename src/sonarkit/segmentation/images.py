@@ -67,7 +67,7 @@ def segment_image(
     )
     found = segment_despeckled(seabed, smooth, scale=scale, weights=weights)
     if isinstance(image, Swath):
-        found.labels[np.isnan(seabed) & ~np.isnan(values)] = BACKGROUND
+        found.likeliest[np.isnan(seabed) & ~np.isnan(values)] = BACKGROUND
     return found
 
 
