@@ -78,8 +78,9 @@ class Fit:
             self.finest_knots = 9 if tolerance_m > self.model.knot_m / 3 else 3
             sigma = np.hypot(self._sigma, tolerance_m)
             misfit = np.abs(self.residuals(self.unknowns)) / sigma
-            posterior = self._step(self.allowed / (sigma * (1 + misfit**2 / 4)) ** 2)
-            self._band_sigma = np.maximum(self._learn_drift(posterior)[0], self._band_sigma)
+            weights = self.allowed / (sigma * (1 + misfit**2 / 4)) ** 2
+            learned = self._learn_drift(self._step(weights))[0]
+            self._band_sigma = np.maximum(learned, self._band_sigma)
             self._drift_sigma = self._band_sigma[self.model.band]
             tolerance_m /= 2
         self.finest_knots = 3
@@ -87,8 +88,7 @@ class Fit:
     def settle(self, steps: int) -> Posterior:
         """Iterate near the solution, and let the drift shrink to what the ties call for."""
         for _ in range(steps):
-            posterior = self._step(self._weights())
-            self._band_sigma, self._drift_sigma = self._learn_drift(posterior)
+            self._band_sigma, self._drift_sigma = self._learn_drift(self._step(self._weights()))
             ties = np.flatnonzero(self.allowed[: self.tie_count])
             if len(ties):
                 misfit = np.abs(self.residuals(self.unknowns))[ties] / self._stated_sigma[ties]

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import spilu
 
 
 class Posterior:
@@ -27,8 +27,12 @@ class Posterior:
         scaled.eliminate_zeros()
         self._scaled = scaled
         dense, rest = scaled[:, :shared].toarray(), scaled[:, shared:]
-        self._factor = splu(
+        # With nothing dropped it is exact. `splu` would reserve seven times the memory it needs.
+        self._factor = spilu(
             (rest.T @ rest + sparse.eye_array(rest.shape[1])).tocsc(),
+            drop_tol=0.0,
+            drop_rule="basic",
+            fill_factor=5,
             permc_spec="MMD_AT_PLUS_A",
             diag_pivot_thresh=0.0,
             options={"SymmetricMode": True},

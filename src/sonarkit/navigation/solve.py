@@ -150,6 +150,7 @@ def solve_navigation(
             fit.finest_knots = 1
         posterior = fit.settle(0 if rough else 3)
         sigma, draws = posterior.shared_sigma, np.subtract(*posterior.simulate(_SIGMA_DRAWS))
+        del posterior  # Its factor is the largest thing in memory, and the folds make their own.
         held_out_m = np.zeros(len(ties)) if rough else fit.held_out()
 
     used, unknowns = fit.used, fit.applied

@@ -54,6 +54,11 @@ def load_network(kind: str, weights: str | Path | None = None) -> Network:
     return network
 
 
+def release_networks() -> None:
+    """Give back the working memory of the loaded networks. They load again when next used."""
+    _load.cache_clear()
+
+
 @lru_cache(maxsize=8)
 def _load(path: Path, _modified_ns: int) -> Network:
     return Network(path)

@@ -16,6 +16,7 @@ from sonarkit.io.output import PathLike, refuse_overwrite
 from sonarkit.model import Raster
 from sonarkit.mosaicking.cog import BLOCK_PX
 from sonarkit.navigation.control import ControlPoint, read_control
+from sonarkit.nets import release_networks
 from sonarkit.pipeline import mosaic, outputs
 from sonarkit.pipeline.alignment import align, hold_to_control
 from sonarkit.pipeline.cleaning import Strip, clean_strips, plan_strips, scan_logs
@@ -130,6 +131,7 @@ def _run(
         scans = scan_logs(sources, work)
     with work.timing("correct, despeckle, detect"):
         strips = clean_strips(strips, scans, settings, work)
+        release_networks()
 
     alignment = align(strips, crs, settings, work)
     with work.timing("solve"):
