@@ -5,6 +5,7 @@ Commands import the library inside their bodies, so that `--help` stays quick.
 """
 
 import io
+import os
 import pkgutil
 import sys
 import warnings
@@ -21,6 +22,8 @@ from sonarkit.progress import reporting
 
 def main(arguments: list[str] | None = None) -> None:
     """Run a command, and turn every fault that the user can mend into one line and an exit code."""
+    # Work is spread by our own threads. OpenBLAS would start one more on each core, to spin idly.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows redirects output in a code page, which may lack the letters of a file's name.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -20,9 +20,9 @@ def printable(line: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in line)
 
 
-def describe_fault(error: OSError) -> str:
+def describe_fault(error: OSError, name: object = None) -> str:
     """The file, the system's cause and a remedy. Of a rename, it is the new name that matters."""
-    name = error.filename2 or error.filename
+    name = error.filename2 or error.filename or name
     remedy = "check the path and the free space"
     if isinstance(error, PermissionError):
         # Windows will not replace a file that a spreadsheet or a GIS has open.

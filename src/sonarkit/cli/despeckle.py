@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sonarkit.cli._terminal import tell
+from sonarkit.cli._terminal import describe_fault, printable, tell
 from sonarkit.errors import InputError
 
 
@@ -71,7 +71,7 @@ def despeckle(
     ] = None,
 ) -> None:
     """Remove speckle from images and logs. A bad file is reported, and the rest go on."""
-    from sonarkit.despeckling.batch import plan_jobs
+    from sonarkit.despeckling.batch import Job, plan_jobs, run_jobs
     from sonarkit.despeckling.files import check_request, despeckle_file
     from sonarkit.progress import counted
     from sonarkit.report.pictures import before_and_after, check_picture_path, save_picture
@@ -93,8 +93,8 @@ def despeckle(
     jobs = plan_jobs(inputs, output, picture=picture, decision_map=decision_map, suffix=suffix)
     if jobs[0].picture:
         check_picture_path(jobs[0].picture)
-    failures = 0
-    for job in counted(jobs, "Files" if len(jobs) > 1 else None, len(jobs)):
+
+    def attempt(job: Job) -> tuple[Job, str | None]:
         try:
             preview = despeckle_file(
                 job.source,
@@ -105,16 +105,21 @@ def despeckle(
                 **options,
             )
         except InputError as error:
-            tell(f"error: {error}")
-            failures += 1
+            return job, str(error)
         except OSError as error:
             if error.filename != str(job.source):
                 raise  # A fault of the output would only repeat for every file.
-            tell(f"error: {job.source}: {error.strerror}; check the path and its rights")
-            failures += 1
+            return job, describe_fault(error)
+        if job.picture:
+            save_picture(before_and_after(preview.before, preview.after), job.picture)
+        return job, None
+
+    failed = False
+    for job, fault in counted(run_jobs(attempt, jobs), "Files" if jobs[1:] else None, len(jobs)):
+        if fault:
+            tell(f"error: {fault}")
+            failed = True
         else:
-            if job.picture:
-                save_picture(before_and_after(preview.before, preview.after), job.picture)
-            print(f"{job.source} -> {job.output}", flush=True)
-    if failures:
+            print(printable(f"{job.source} -> {job.output}"), flush=True)
+    if failed:
         raise typer.Exit(1)

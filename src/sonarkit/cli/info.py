@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sonarkit.cli._terminal import printable, tell
+from sonarkit.cli._terminal import describe_fault, printable, tell
 from sonarkit.errors import InputError
 
 _UNITS = {"_m": " m", "_s": " s", "_khz": " kHz"}
@@ -35,7 +35,7 @@ def info(
                 tell(f"error: {error}")
                 failed = True
             except OSError as error:
-                tell(f"error: {path}: {error.strerror or error}; check the path and its rights")
+                tell(f"error: {describe_fault(error, path)}")
                 failed = True
             else:
                 print(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from sonarkit.correction._averages import known_mean, side_means
 from sonarkit.correction.bottom import fill_altitude
@@ -114,7 +115,9 @@ def fit_gain(statistics: GainStatistics) -> GainModel:
     """
     side, altitude, angle, level = np.unravel_index(statistics.keys, _HISTOGRAM)
     echoes = Echoes(altitude, angle, _LOWEST_DB + _LEVEL_STEP_DB * level, statistics.counts)
-    curves = fit_sides([echoes[own] for own in (side == 0, side == 1) if own.any()])
+    # The systems are small, and BLAS threads spin for seconds if another program holds a core.
+    with threadpool_limits(1):
+        curves = fit_sides([echoes[own] for own in (side == 0, side == 1) if own.any()])
     curves = curves or [np.zeros(ANGLES + RANGES)]
     return GainModel(*np.hsplit(np.stack([curves[0], curves[-1]]), [ANGLES]))
 

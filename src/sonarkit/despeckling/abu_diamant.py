@@ -1,12 +1,12 @@
 """Abu and Diamant, "Robust Image Denoising for Sonar Imagery"; see docs/despeckling.md."""
 
 import numpy as np
-from numba import njit
 
 from sonarkit.despeckling.estimates import Blocks, WorkingScale, fuse, label_blocks
 from sonarkit.despeckling.nonlocal_means import FLOOR, Patches, PatchTile, for_each_tile
 from sonarkit.despeckling.options import check_number
 from sonarkit.model import BACKGROUND, NO_DATA, SHADOW
+from sonarkit.threads import kernel
 from sonarkit.tiling import Tile
 
 BINS_PER_UNIT, BINS = 32, 1024
@@ -73,7 +73,7 @@ class AbuDiamant:
         return decisions
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _choose(
     exponential: np.ndarray,
     gaussian: np.ndarray,

@@ -1,15 +1,22 @@
 """Decide, before any work, which files a request covers and where each result goes."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, groupby
 from pathlib import Path
+from typing import TypeVar
 
 from sonarkit.errors import InputError, OptionError
 from sonarkit.io import detect_format, find_logs, formats, image
 from sonarkit.io.image_sidecars import find_descriptions
 from sonarkit.io.output import refuse_overwrite
+from sonarkit.threads import parallel_iter
+
+R = TypeVar("R")
+
+_SMALL_BYTES = 1 << 20
+_SMALL_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,17 @@ def plan_jobs(
     written = (path for job in jobs for path in (job.output, job.picture, job.decision_map))
     refuse_overwrite(filter(None, written), sources)
     return jobs
+
+
+def run_jobs(function: Callable[[Job], R], jobs: Sequence[Job]) -> Iterator[R]:
+    """Results in order. Small images go side by side, having too few tiles for the threads."""
+
+    def is_small(job: Job) -> bool:
+        is_image = job.source.suffix.lower() in image.SUFFIXES and os.access(job.source, os.R_OK)
+        return is_image and job.source.stat().st_size < _SMALL_BYTES
+
+    for small, group in groupby(jobs, is_small):
+        yield from parallel_iter(function, list(group), at_most=_SMALL_AT_ONCE if small else 1)
 
 
 def find_sources(inputs: Sequence[Path]) -> list[Path]:

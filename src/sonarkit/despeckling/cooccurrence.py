@@ -1,11 +1,11 @@
 """Jevnisek and Avidan's co-occurrence filter."""
 
 import numpy as np
-from numba import njit
 from numpy import uintp as at
 
 from sonarkit.despeckling.estimates import thin
 from sonarkit.despeckling.options import MAX_STRENGTH, check_number
+from sonarkit.threads import kernel
 from sonarkit.tiling import filter_tiles
 
 _TILE_SHAPE = (256, 1024)
@@ -64,7 +64,7 @@ class Cof:
         return np.pad(levels.astype(np.uint8), self.margin_px, constant_values=self.levels)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _count_pairs(framed: np.ndarray, window: np.ndarray, levels: int, row_step: int) -> np.ndarray:
     """Weighted counts of the level pairs in each window, one way round, in every so many rows."""
     radius = len(window) // 2
@@ -78,7 +78,7 @@ def _count_pairs(framed: np.ndarray, window: np.ndarray, levels: int, row_step: 
     return counts
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _average(
     values: np.ndarray, framed: np.ndarray, window: np.ndarray, affinity: np.ndarray
 ) -> np.ndarray:

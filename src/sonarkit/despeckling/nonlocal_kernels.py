@@ -7,8 +7,9 @@ keeps a pixel's result independent of its place in a tile.
 """
 
 import numpy as np
-from numba import njit
 from numpy import uintp as at
+
+from sonarkit.threads import kernel
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 _LOG2_E = np.log2(np.e)
@@ -19,7 +20,7 @@ LEAST_OWN_WEIGHT = np.float32(2.0**-30)
 # 2 ** x on [0, 1], to 4 parts in a million.
 _C0, _C1, _C2, _C3, _C4 = np.array([1.0000026, 0.6930038, 0.2414428, 0.0520115, 0.0135342], "f4")
 
-_kernel = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_kernel = kernel(fastmath={"contract"}, error_model="numpy")
 
 
 @_kernel

@@ -27,7 +27,8 @@ def q_index(image: Image, labels: Image) -> float:
         )
     known = ~np.isnan(values) & ~np.isnan(regions)
     values = values[known].astype(np.float64)
-    _, region, counts = np.unique(regions[known], return_inverse=True, return_counts=True)
+    kinds, counts = np.unique(regions := regions[known], return_counts=True)
+    region = np.searchsorted(kinds, regions)
     if len(counts) < 2:
         raise InputError("Q compares regions; pass labels with at least two that hold data")
     means = np.bincount(region, values) / counts

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from sonarkit.errors import InputError, OptionError
 from sonarkit.matching import priors
@@ -213,7 +214,9 @@ def _first_match(
         if flaw := _flaw(framed, (a, b)):
             reasons.append(f"where the images can overlap, and at their common scale, {flaw}")
             continue
-        found = layout.in_own_pixels(run(*framed, layout.search), a.values.shape)
+        # The methods bring their own threads, which BLAS's would only fight for the cores.
+        with threadpool_limits(1):
+            found = layout.in_own_pixels(run(*framed, layout.search), a.values.shape)
         if found.ok:
             return found
         reasons.append(found.reason)
