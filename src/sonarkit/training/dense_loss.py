@@ -7,7 +7,6 @@ network to smear each feature over the blank ground around it, which counts that
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch.nn import functional
@@ -15,6 +14,7 @@ from torch.nn import functional
 from sonarkit.matching.dense._kernels import BLOCK_CELLS, block_correlations
 from sonarkit.matching.dense.steering import CHANNELS, ORIGIN_PX, STRIDE_PX, steering_matrix
 from sonarkit.matching.registration import rotation_deg_of
+from sonarkit.threads import kernel
 from sonarkit.training.dense_data import MAX_SHIFT_PX, CropPair
 
 
@@ -151,7 +151,7 @@ class _BlockCorrelations(torch.autograd.Function):
         return tuple(torch.from_numpy(np.stack(side)) for side in zip(*pulls, strict=True))
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def _pull_back(a: np.ndarray, b: np.ndarray, gradient: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     run = BLOCK_CELLS * CHANNELS
     to_a, to_b = np.zeros_like(a), np.zeros_like(b)

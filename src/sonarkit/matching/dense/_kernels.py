@@ -1,14 +1,14 @@
 """The inner loops of the dense matcher."""
 
-import numba
 import numpy as np
 
 from sonarkit.matching.dense.steering import CHANNELS
+from sonarkit.threads import kernel
 
 BLOCK_CELLS = 4
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def sample_bilinear(field: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
     """`field` [row, column, channel] at the cells `x`, `y` [row, column]; zero outside it."""
     rows, columns = field.shape[:2]
@@ -29,7 +29,7 @@ def sample_bilinear(field: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarr
     return sampled
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def block_correlations(a: np.ndarray, b: np.ndarray, radius: int) -> np.ndarray:
     """Dot products summed over each block of `a`, for every offset: [row, column, dy, dx].
 
@@ -55,7 +55,7 @@ def block_correlations(a: np.ndarray, b: np.ndarray, radius: int) -> np.ndarray:
     return volume
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@kernel(fastmath=True)
 def lag_products(field: np.ndarray, lags: int, step: int) -> np.ndarray:
     """Products of cells 0 to `lags` apart, summed over every `step`th row: [axis, lag, channel]."""
     rows, columns = field.shape[:2]
