@@ -32,7 +32,7 @@ class Poses:
     def __len__(self) -> int:
         return len(self.xy)
 
-    def __getitem__(self, pings: slice | np.ndarray) -> Self:
+    def __getitem__(self, pings: int | slice | np.ndarray) -> Self:
         return type(self)(self.xy[pings], self.starboard[pings])
 
     @property
@@ -99,7 +99,7 @@ def project(track: Track, crs: str | None) -> Poses:
 
     sonar = transform_points(xy, track.crs, LONGITUDE_LATITUDE)
     distances = np.full(len(track), _PROBE_M)
-    abeam = Geod(ellps="WGS84").fwd(*sonar.T, track.heading_deg + 90, distances)[:2]
+    abeam = Geod(ellps="WGS84").fwd(sonar[:, 0], sonar[:, 1], track.heading_deg + 90, distances)[:2]
     here, there = np.split(
         transform_points(np.vstack([sonar, np.column_stack(abeam)]), LONGITUDE_LATITUDE, crs), 2
     )

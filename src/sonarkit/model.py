@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import TYPE_CHECKING, Literal, Self, TypeVar, get_args
+from typing import Any, TYPE_CHECKING, Literal, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -190,10 +190,9 @@ def values_of(image: Image, nodata: float | None = None) -> np.ndarray:
 
 def with_values(image: ImageKind, values: np.ndarray) -> ImageKind:
     """The same kind of thing as `image`, with its navigation or georeferencing, but new values."""
-    if isinstance(image, Swath):
-        return replace(image, samples=values)
-    if isinstance(image, Raster):
-        return replace(image, values=values)
+    if isinstance(image, Swath | Raster):
+        change: dict[str, Any] = {"samples" if isinstance(image, Swath) else "values": values}
+        return replace(image, **change)
     return values
 
 

@@ -61,7 +61,7 @@ def shrink(
     if max(blur) >= 0.3:
         sigma_y, sigma_x = (max(sigma, 0.01) for sigma in blur)
         means = [cv2.GaussianBlur(plane, (0, 0), sigma_x, sigmaY=sigma_y) for plane in means]
-    return np.divide(*means, out=np.full_like(means[0], np.nan), where=covered)
+    return np.divide(means[0], means[1], out=np.full_like(means[0], np.nan), where=covered)
 
 
 def balance(

@@ -57,4 +57,6 @@ class Pyramid:
     def _halve(self, level: int, tile: TileIndex) -> None:
         corner = 2 * TILE_PX * np.array(tile)
         shape = np.minimum(self.grid.halved(level - 1).shape - corner, 2 * TILE_PX)
-        self.write(level, tile, shrink(self.read(level - 1, *corner, tuple(shape)), (2, 2)))
+        self.write(
+            level, tile, shrink(self.read(level - 1, corner[0], corner[1], tuple(shape)), (2, 2))
+        )

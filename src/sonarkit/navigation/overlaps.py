@@ -119,7 +119,7 @@ def has_untied_ground(
 ) -> bool:
     """Whether much of what the passes share under `poses` is far from A's pings that have ties."""
     part = overlap.a
-    shared = _covered(overlap, stretches, poses).any(axis=1)
+    shared = _covered(overlap, stretches, poses).max(axis=1)
     pose = poses[part.stretch]
     stations = pose.at(np.linspace(part.start, part.stop - 1, len(shared))[shared]).xy
     distance = KDTree(pose.at(tied_pings).xy).query(stations)[0]

@@ -73,7 +73,7 @@ def hold_to_control(
                 f"control point {point.name} is {distance_m / 1000:,.1f} km from where it was "
                 "seen; check its row, and the order of its coordinates"
             )
-        anchors.append(Anchor(*seen, *true, point.sigma_m))
+        anchors.append(Anchor(*seen, true[0], true[1], point.sigma_m))
     solution = solve_navigation(free.model.stretches, crs, alignment.ties, anchors)
     for point, used in zip(points, solution.used[len(alignment.ties) :], strict=True):
         if not used:

@@ -189,6 +189,7 @@ def clean_strips(
             strip = replace(strip, stretch=stretch, gain=scan.gain)
             read = partial(_read_log, reader, correction.fill_altitude(scan.altitude_m), scan.gain)
         else:
+            assert reader is not None
             read = partial(_read_map, reader)
         scanned.append(strip)
         for start in strip.starts:

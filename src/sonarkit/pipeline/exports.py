@@ -67,7 +67,7 @@ def _write_grey(pyramid: Pyramid, level: int, limits: tuple[float, float], path:
         for tile in pyramid.tiles(level):
             corner = TILE_PX * np.array(tile)
             height, width = np.minimum(grid.shape - corner, TILE_PX).tolist()
-            values = pyramid.read(level, *corner, (height, width))
+            values = pyramid.read(level, corner[0], corner[1], (height, width))
             bands = [to_display(values, limits)] * 3 + [np.isfinite(values) * np.uint8(255)]
             grey.write(np.stack(bands), window=Window(corner[1], corner[0], width, height))
 

@@ -70,7 +70,7 @@ def lay_strip(path: Path, assumed_crs: str | None) -> tuple[MapStrip, Stretch]:
         raise InputError(f"{path} has next to no data; export it again")
 
     crs = header.crs or assumed_crs
-    transform = np.reshape(header.transform, (3, 3)) @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
+    transform = np.array(header.transform).reshape(3, 3) @ [[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]]
     pixels = step * np.column_stack([columns, rows])
     points = apply_matrix(transform, np.vstack([pixels[0] + np.eye(2), pixels]))
     metric = crs and utm_zone(*transform_points(points[::64], crs, LONGITUDE_LATITUDE).T)

@@ -214,7 +214,8 @@ def _draw_tile(pyramid: Pyramid, job: tuple[TileIndex, list[Layer]]) -> None:
     tile, layers = job
     corner = TILE_PX * np.array(tile)
     height, width = np.minimum(pyramid.grid.shape - corner, TILE_PX).tolist()
-    grid = pyramid.grid.window(*corner.tolist(), (height, width))
+    row, column = corner.tolist()
+    grid = pyramid.grid.window(row, column, (height, width))
     in_pixels = (replace(layer, poses=layer.poses.mapped(grid.to_pixels)) for layer in layers)
     values = draw(in_pixels, grid.shape, grid.pixel_m)
     if np.isfinite(values).any():

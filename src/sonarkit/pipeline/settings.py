@@ -76,7 +76,7 @@ class Settings:
         if unknown := sorted(set(keywords) - own - for_logs):
             known = ", ".join(sorted(own | for_logs))
             raise OptionError(f"unknown setting {unknown[0]}; choose from {known}")
-        chosen = keywords | {"crs": _checked_crs(keywords.get("crs"))}
+        chosen: dict[str, Any] = keywords | {"crs": _checked_crs(keywords.get("crs"))}
         formats = chosen.get("formats", ())
         chosen["formats"] = sorted({formats} if isinstance(formats, str) else set(formats))
         chosen["despeckle"] = chosen.get("despeckle", cls.despeckle) or "none"

@@ -61,6 +61,7 @@ def write_navigation(
 
 def _times(source: Source, pings: slice) -> list[Any]:
     """ISO 8601 in UTC, or seconds for a log that has no date."""
+    assert source.track is not None
     seconds = source.track.time[pings]
     if not source.track.dated:
         return seconds.round(3).tolist()

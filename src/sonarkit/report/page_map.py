@@ -99,8 +99,9 @@ def _pictures(before: Raster | None, after: Raster, pyramid: Pyramid, grid: Grid
     def tile_picture(tile: TileIndex) -> dict[str, Any]:
         corner = TILE_PX * np.array(tile)
         height, width = np.minimum(fine.shape - corner, TILE_PX).tolist()
-        window = fine.window(*corner.tolist(), (height, width))
-        return picture(pyramid.read(level, *corner, window.shape), window.transform)
+        row, column = corner.tolist()
+        window = fine.window(row, column, (height, width))
+        return picture(pyramid.read(level, row, column, window.shape), window.transform)
 
     overview = round(math.log2(grid.pixel_m / pyramid.grid.pixel_m))
     level = overview

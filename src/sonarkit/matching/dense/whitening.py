@@ -27,7 +27,7 @@ def whiten(descriptors: np.ndarray, valid: np.ndarray) -> np.ndarray:
     rings, members = _rings(shape)
     typical = np.array([np.median(power.flat[ring]) for ring in members])
     allowed = _HEADROOM * np.exp(np.interp(rings, np.arange(len(typical)), np.log(typical)))
-    parts *= np.float32(np.sqrt(np.minimum(allowed / power, 1)))[..., None]
+    parts *= np.sqrt(np.minimum(allowed / power, 1)).astype(np.float32)[..., None]
     whitened = fft.irfft2(spectra, shape, (0, 1), overwrite_x=True)
     return whitened[: len(valid), : valid.shape[1]] * weight[..., None]
 
