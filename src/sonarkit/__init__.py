@@ -1,9 +1,14 @@
 """Clean, aligned, measured seabed maps from raw side-scan sonar."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+# As it loads, ONNX Runtime would store an identifier in the user's home and start reporting to its
+# maker. Its own switch comes too late to prevent that.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
     from sonarkit.despeckling import despeckle as despeckle

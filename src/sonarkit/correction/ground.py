@@ -7,7 +7,7 @@ import numpy as np
 
 from sonarkit.correction._averages import mean_between, running_mean
 from sonarkit.correction.bottom import fill_altitude
-from sonarkit.errors import OptionError
+from sonarkit.errors import InputError, OptionError
 from sonarkit.model import LONGITUDE_LATITUDE, Swath, Track
 
 _SMOOTHING_S = 1.0
@@ -42,6 +42,8 @@ def to_ground_range(
 
 def ground_reach(swath: Swath) -> float:
     """The farthest that any ping reaches over the ground, in metres."""
+    if len(swath) == 0:
+        raise InputError(f"{swath.name} is empty; pass at least one ping")
     squares = (swath.spacing_m * swath.samples_per_side) ** 2 - _height_m(swath) ** 2
     return float(np.sqrt(np.maximum(squares, swath.spacing_m**2).max()))
 

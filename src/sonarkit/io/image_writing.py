@@ -52,7 +52,12 @@ def write_windows(path: PathLike, header: Raster, shape: tuple[int, int], pieces
     _check_output(path, header, shape)
     path.parent.mkdir(parents=True, exist_ok=True)
     extent, windows = Extent(), []
-    with tempfile.TemporaryFile(dir=path.parent) as spool:
+    try:
+        spool = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
+    except OSError as error:
+        error.filename = str(path)
+        raise
+    with spool:
         for window, piece in pieces:
             extent = extent.including(piece)
             windows.append((window, piece.shape, is_blank := bool(np.isnan(piece).all())))
