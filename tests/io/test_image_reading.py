@@ -306,3 +306,10 @@ def test_a_damaged_header_gives_pixels_or_one_line(tmp_path_factory, kind, place
             assert source.read(np.s_[:64, :64]).dtype == np.float32
     except InputError as error:
         assert "\n" not in str(error)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".tif"])
+def test_pillows_limit_on_size_does_not_apply(tmp_path, monkeypatch, suffix):
+    Image.fromarray(GREY).save(tmp_path / f"a{suffix}")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10)
+    assert read_image(tmp_path / f"a{suffix}").values.shape == GREY.shape

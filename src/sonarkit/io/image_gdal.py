@@ -1,5 +1,6 @@
 """GDAL, held to one local file and one named driver."""
 
+import io
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from sonarkit.errors import InputError
 # Values are `stored * scale + offset`. PNG has no field for that, nor any format for `pixel_m`.
 SCALE_TAG, OFFSET_TAG, PIXEL_TAG = "SONARKIT_SCALE", "SONARKIT_OFFSET", "SONARKIT_PIXEL_M"
 CACHE_BYTES = 384 << 20
+_LONGEST_BMP_HEADER = 64
 
 _SETTINGS = {
     # GDAL would open an overview or a mask beside the file with any driver, VRT included.
@@ -48,13 +50,37 @@ def gdal_faults(path: Path, consequence: str) -> Iterator[None]:
 
 def open_dataset(path: Path, driver: str, mode: str = "r", **profile: Any) -> Any:
     import rasterio
-    from rasterio.errors import NotGeoreferencedWarning
 
-    # Not catch_warnings, which is unsafe on threads.
-    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
+    _allow_plain_images()
     # An absolute path cannot be taken for a URL.
     dataset = rasterio.open(path.absolute(), mode, driver=driver, **profile)
     if mode == "r" and dataset.tags(ns="OVERVIEWS"):
         dataset.close()
         raise InputError(f"{path} refers to another file for its overviews; export it again whole")
     return dataset
+
+
+def open_bitmap(path: Path) -> Any:
+    """GDAL refuses the longer headers that today's editors write, so Pillow decodes those."""
+    import rasterio
+    from PIL import Image
+
+    with path.open("rb") as file:
+        if file.read(15)[-1] <= _LONGEST_BMP_HEADER:
+            return open_dataset(path, "BMP")
+    tiff = io.BytesIO()
+    try:
+        with Image.open(path, formats=["BMP"]) as bitmap:
+            bitmap.save(tiff, "TIFF", compression="raw")
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is damaged, or too large for a BMP; export it as PNG") from error
+    tiff.seek(0)
+    _allow_plain_images()
+    return rasterio.open(tiff, driver="GTiff")
+
+
+def _allow_plain_images() -> None:
+    from rasterio.errors import NotGeoreferencedWarning
+
+    # Not catch_warnings, which is unsafe on threads.
+    warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)

@@ -1,5 +1,6 @@
 """Read an image whole, or a window at a time, as grey float32 with NaN for no data."""
 
+import struct
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -148,7 +149,8 @@ class _RasterFile(ImageSource):
 
         self._path = path
         self._lock = threading.Lock()
-        self._dataset = dataset = stack.enter_context(gdal.open_dataset(path, driver))
+        opened = gdal.open_bitmap(path) if driver == "BMP" else gdal.open_dataset(path, driver)
+        self._dataset = dataset = stack.enter_context(opened)
         self._has_alpha = dataset.count > 1 and dataset.colorinterp[-1] == ColorInterp.alpha
         self._has_mask = MaskFlags.per_dataset in dataset.mask_flag_enums[0] and not self._has_alpha
         self._check_layout()
@@ -162,7 +164,7 @@ class _RasterFile(ImageSource):
         self._interpret_levels(dataset.colorinterp[0] == ColorInterp.palette)
         # A GIS ignores the orientation tag, so a georeferenced image keeps its stored order.
         on_map = self.header.transform is not None
-        self._orientation = _UPRIGHT if on_map else _read_orientation(path, driver)
+        self._orientation = _UPRIGHT if on_map else _read_orientation(dataset, path, driver)
         self.shape = dataset.shape[::-1] if self._orientation[0] else dataset.shape
 
     def _check_layout(self) -> None:
@@ -282,21 +284,20 @@ def _read_header(dataset: Any, path: Path) -> Raster:
     return with_sidecars(header, path)
 
 
-def _read_orientation(path: Path, driver: str) -> tuple[bool, bool, bool]:
-    from PIL import ExifTags, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin
+def _read_orientation(dataset: Any, path: Path, driver: str) -> tuple[bool, bool, bool]:
+    from PIL import ExifTags, Image, PngImagePlugin
 
-    # These classes read only the header, without Pillow's own limit on size.
-    header_reader: Any = {
-        "JPEG": JpegImagePlugin.JpegImageFile,
-        "PNG": PngImagePlugin.PngImageFile,
-        "GTiff": TiffImagePlugin.TiffImageFile,
-    }.get(driver)
-    if header_reader is not None:
-        # Pillow knows fewer kinds of TIFF than GDAL, and those never come from a camera.
-        with suppress(SyntaxError, OSError, ValueError), header_reader(path) as image:
-            orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
-            return _ORIENTATIONS.get(orientation, _UPRIGHT)
-    return _UPRIGHT
+    # Only the tags are read, since Pillow would refuse to open a large image.
+    code, tag = 1, ExifTags.Base.Orientation
+    with suppress(SyntaxError, OSError, ValueError, struct.error), path.open("rb") as file:
+        if driver == "JPEG":
+            code = int(dataset.tags().get("EXIF_Orientation", 1))
+        elif driver == "PNG":
+            code = Image.Image.getexif(PngImagePlugin.PngImageFile(file)).get(tag, 1)
+        elif driver == "GTiff":
+            (tags := Image.Exif()).load_from_fp(file)
+            code = tags.get(tag, 1)
+    return _ORIENTATIONS.get(code, _UPRIGHT)
 
 
 def _equals(bands: np.ndarray, nodata: float) -> np.ndarray:
