@@ -18,7 +18,7 @@ from scipy.spatial import KDTree
 
 import sonarkit
 from sonarkit.io import open_log, write_xtf
-from sonarkit.simulation.survey import NavigationErrors
+from sonarkit.simulation.survey import NavigationErrors, lay_lines, simulate_survey
 from tests.pipeline.truth import (
     SMALL_RANGE_M,
     WGS84,
@@ -142,6 +142,24 @@ def test_featureless_seabed_moves_nothing_and_says_why(tmp_path):
     assert all((table["shift_m"] == 0).all() for table in read_navigation(result.folder).values())
     assert all(line["flagged"] and line["reason"] for line in result.run["lines"])
     assert result.run["alignment"]["summary"].startswith("Nothing moved, because")
+
+
+def test_a_repeat_of_a_line_that_was_logged_far_to_one_side_is_put_back(truth, tmp_path):
+    swath = open_log(truth.logs[0]).read()
+    for name, east_m in (("a.xtf", 0), ("b.xtf", 22)):
+        x = WGS84.fwd(swath.track.x, swath.track.y, *np.full((2, len(swath)), [[90], [east_m]]))[0]
+        write_xtf(replace(swath, track=replace(swath.track, x=x)), tmp_path / name)
+    a, b = read_navigation(sonarkit.survey(tmp_path, tmp_path / "out", **QUICK).folder).values()
+    assert WGS84.inv(a["longitude"], a["latitude"], b["longitude"], b["latitude"])[2].max() < 0.2
+
+
+def test_ripples_that_fade_alike_with_range_do_not_stack_the_lines(tmp_path):
+    paths = lay_lines(lines=3, length_m=150, spacing_m=40)
+    errors = NavigationErrors(8, 0.5, 1.5, 2)
+    truth = simulate_survey(
+        tmp_path, paths, errors=errors, seabed="regular-ripples", objects=0, seed=1001
+    )
+    assert not sonarkit.survey(truth.logs[:2], tmp_path / "out", **QUICK).run["alignment"]["ties"]
 
 
 def test_control_points_put_the_survey_where_it_truly_is(truth, result, tmp_path):

@@ -38,6 +38,12 @@ def survey(
         float | None,
         typer.Option(metavar="KHZ", help="Which of two frequencies. Default: the higher."),
     ] = None,
+    band: Annotated[
+        int | None, typer.Option(help="The same choice by place, from 0 for the lowest.")
+    ] = None,
+    port_order: Annotated[
+        str | None, typer.Option(help="How port samples are stored: far-first or near-first.")
+    ] = None,
     layback: Annotated[
         float | None, typer.Option(help="Metres astern, in place of the logged layback.")
     ] = None,
@@ -74,6 +80,8 @@ def survey(
         contacts=contacts,
         formats=[name for name, asked in formats.items() if asked],
         frequency_khz=frequency,
+        band=band,
+        port_order=port_order,
         layback_m=layback,
         lever_arm_m=lever_arm,
         latency_s=latency,

@@ -3,7 +3,8 @@
 import math
 
 import numpy as np
-from numba import njit
+
+from sonarkit.threads import kernel
 
 # Planes of a canvas. Detail is a value over its pass's local level.
 BEST, BEST_DETAIL, SECOND, SECOND_DETAIL, LEVEL_SUM, LEVEL_WEIGHT = range(6)
@@ -11,7 +12,7 @@ BEST, BEST_DETAIL, SECOND, SECOND_DETAIL, LEVEL_SUM, LEVEL_WEIGHT = range(6)
 X, Y, STEP_X, STEP_Y, FIRST, LAST, MIDDLE, HALF_WIDTH, BLIND, BEST_RANGE, WEIGHT = range(11)
 
 
-@njit(cache=True, nogil=True, fastmath={"contract", "arcp"}, error_model="numpy")
+@kernel(fastmath={"contract", "arcp"}, error_model="numpy")
 def paint(canvas: np.ndarray, values: np.ndarray, levels: np.ndarray, rows: np.ndarray) -> None:
     """Visit every pixel between each row and the next, so that no turn can leave a hole.
 

@@ -24,6 +24,8 @@ _WINDOW_M, _WINDOW_PX = 72.0, (400, 720)
 # An edge is this much wider than the logged overlap.
 _EDGE_REACHES = 0.4
 _NEARBY_REACHES = 0.25
+# A true repeat of a line, with the same look at the same range, leaves no doubt.
+_REPEAT_CONFIDENCE = 0.999
 _SMALLEST_PX = 32
 _TIES_A_REACH = 6
 _FARTHEST_WINDOWS = 2.5
@@ -191,6 +193,13 @@ def _search(
     return points
 
 
+def _lays_track_on_track(a: Pass, b: Pass, points: _Points) -> bool:
+    """Whether the fit moves B far sideways, to just where A was."""
+    offsets = points.offsets(b)
+    apart = KDTree(a.poses.xy).query(b.poses.at(points.ping_b).xy + offsets)[0]
+    return bool(np.median(apart) < a.reach_m / 25 and abs(np.median(offsets[:, 0])) > a.reach_m / 4)
+
+
 def _follow(
     a: Pass, windows: list[slice], b: Pass, foothold: _Points, pixel_m: float, done: set[int]
 ) -> tuple[dict[int, _Points], set[int]]:
@@ -267,9 +276,12 @@ def _match(
     seen = np.isfinite(ping_b)
     if not seen.any():
         return ""
-    return _Points(
+    points = _Points(
         xy_a[seen], pings_b.start + ping_b[seen], across_b[seen], pixel_m * found.sigma_px[seen]
     )
+    if found.confidence < _REPEAT_CONFIDENCE and _lays_track_on_track(a, b, points):
+        return "the only fit lays one track on the other, as patterns that follow the range do"
+    return points
 
 
 def _thinned(a: Pass, points: _Points, square_m: float) -> Ties:
