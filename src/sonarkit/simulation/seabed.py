@@ -94,7 +94,10 @@ def _mix(kinds: list[str], shape: Shape, pixel_m: float, rng: np.random.Generato
 
 def _spread_objects(count: int, extent_m: np.ndarray, rng: np.random.Generator) -> list[Target]:
     targets: list[Target] = []
-    for _ in range(200 * count):
+    for tries in range(1, 2000 * count):
+        if tries % (200 * count + 1) == 0:
+            # A large object that came first can leave no room for the rest.
+            targets.clear()
         kind = str(rng.choice(OBJECT_KINDS, p=(0.35, 0.3, 0.08, 0.22, 0.05)))
         x_m, y_m = rng.uniform(0.1, 0.9, 2) * extent_m
         new = random_target(kind, float(x_m), float(y_m), rng)
