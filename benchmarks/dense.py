@@ -15,8 +15,8 @@ from scipy.special import expit
 import sonarkit
 from benchmarks._common import data_folder, print_table, race, run_capped
 from benchmarks._pairs import FEATURED, TO_DECLINE, simulated_case
-from benchmarks._plain_renderer import KINDS, plain_case
-from benchmarks.matching import PRECISE_PX, REGISTERED_PX, error_of, share, wrong
+from benchmarks._plain_renderer import plain_case
+from benchmarks.matching import REGISTERED_PX, SIMULATED_COLUMNS, error_of, share, simulated_cells
 from sonarkit.matching.dense.attempts import attempts
 from sonarkit.matching.registration import Search
 from sonarkit.simulation import make_seabed, render
@@ -26,23 +26,27 @@ _CALIBRATION_SEED = 7
 _CALIBRATION_PAIRS = 900
 _FOLDS = 5
 _SWATH_PX = 512
+_TOLD_ALIGNED = ("aligned, within 5 degrees", False, {"max_rotation_deg": 5})
+
+
+def _print_scores(make_case, count, sets):
+    def row(name, turned, prior):
+        errors = np.array(
+            parallel_map(lambda i: error_of(make_case(i, turned=turned), **prior), range(count))
+        )
+        return [name, *simulated_cells(errors)]
+
+    print_table(["Pairs", *SIMULATED_COLUMNS], (row(*each) for each in sets))
+
+
+def with_prior():
+    """The matching benchmark's aligned pairs of opposite looks, when told that they are aligned."""
+    _print_scores(simulated_case, 204, [_TOLD_ALIGNED])
 
 
 def other_simulator():
     """512 x 512 opposite looks from a second renderer, with no layover and no artefacts."""
-
-    def row(name, turned, **prior):
-        errors = np.array(
-            parallel_map(lambda i: error_of(plain_case(i, turned=turned), **prior), range(48))
-        )
-        by_kind = np.sum(errors.reshape(-1, len(KINDS)) <= PRECISE_PX, axis=0)
-        rough = np.sum((errors > PRECISE_PX) & (errors <= REGISTERED_PX))
-        return [name, share(errors <= PRECISE_PX), rough, wrong(errors), *by_kind]
-
-    print_table(
-        ["Pairs", "Within 3 px", "3 to 10 px", "Wrong", *KINDS],
-        [row("aligned, within 5 degrees", False, max_rotation_deg=5), row("turned", True)],
-    )
+    _print_scores(plain_case, 48, [_TOLD_ALIGNED, ("turned", True, {})])
 
 
 def ties():
@@ -158,6 +162,8 @@ def _attempt_rows(index):
     case, search = calibration_case(index)
     rows = []
     for attempt in attempts(case.a, case.b, search):
+        if attempt.evidence is None:
+            continue
         misses = np.hypot(
             *(attempt.comparison.fit(case.points_a) - case.points_b[: len(case.points_a)]).T
         )
@@ -202,4 +208,4 @@ def calibration():
     )
 
 
-PARTS = [other_simulator, ties, real_images, large, calibration]
+PARTS = [with_prior, other_simulator, ties, real_images, large, calibration]

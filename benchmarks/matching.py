@@ -29,6 +29,7 @@ COUNTS = {
     "phase-cnn": (24, 0, 12, 12, 3),
     "classic": (24, 12, 12, 12, 3),
 }
+SIMULATED_COLUMNS = ["Within 3 px", "3 to 10 px", "Wrong", *FEATURED]
 REAL_COLUMNS = ["Registered", "Same look", "Opposite looks", "Median error, px", "Wrong"]
 
 
@@ -112,6 +113,12 @@ def errors_by_method(group, make_case, count):
     return zip(GROUPS[group], np.transpose(parallel_map(score, range(count))), strict=True)
 
 
+def simulated_cells(errors):
+    precise = errors <= PRECISE_PX
+    rough = int(np.sum(~precise & (errors <= REGISTERED_PX)))
+    return [share(precise), rough, wrong(errors), *precise.reshape(-1, len(FEATURED)).sum(0)]
+
+
 def simulated(group):
     """Held-out 512 x 512 pairs, with no prior: how many are within 3 px, and on which seabed."""
     sets = {
@@ -120,16 +127,9 @@ def simulated(group):
         "same look, aligned": partial(simulated_case, turned=False, look="same"),
     }
     print_table(
-        ["Method", "Pairs", "Within 3 px", "3 to 10 px", "Wrong", *FEATURED],
+        ["Method", "Pairs", *SIMULATED_COLUMNS],
         (
-            [
-                method,
-                name,
-                share(errors <= PRECISE_PX),
-                int(np.sum((errors > PRECISE_PX) & (errors <= REGISTERED_PX))),
-                wrong(errors),
-                *np.sum(errors.reshape(-1, len(FEATURED)) <= PRECISE_PX, axis=0),
-            ]
+            [method, name, *simulated_cells(errors)]
             for (name, make_case), count in zip(sets.items(), COUNTS[group], strict=False)
             if count
             for method, errors in errors_by_method(group, make_case, count)

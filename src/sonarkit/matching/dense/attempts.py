@@ -10,6 +10,7 @@ import numpy as np
 from sonarkit.matching.dense import verdict
 from sonarkit.matching.dense.descriptors import Described, Describer
 from sonarkit.matching.dense.gradients import describe_by_formula
+from sonarkit.matching.dense.landmarks import match_landmarks
 from sonarkit.matching.dense.refinement import (
     overlap_box,
     polish,
@@ -20,7 +21,7 @@ from sonarkit.matching.dense.refinement import (
     under_other_looks,
 )
 from sonarkit.matching.dense.search import Candidate, find_candidates, search_strides
-from sonarkit.matching.dense.steering import SAME_LOOK, STRIDE_PX
+from sonarkit.matching.dense.steering import OPPOSITE_LOOKS, OTHER_LOOKS, SAME_LOOK, STRIDE_PX
 from sonarkit.matching.dense.windows import Comparison, Fit, compare
 from sonarkit.matching.registration import Search, rotation_deg_of, scale_of
 from sonarkit.nets import load_network
@@ -39,27 +40,54 @@ _NEXT_RIPPLE_PX = 20.0
 
 @dataclass(frozen=True, eq=False)
 class Attempt:
-    """The best fit of one search, compared at the finest stride, with what speaks for it."""
+    """The best fit of one search, compared at the finest stride.
+
+    `evidence` is what the confidence rests on. A pattern of landmarks has none of that kind.
+    """
 
     comparison: Comparison
-    evidence: verdict.Evidence
+    confidence: float
+    evidence: verdict.Evidence | None = None
 
 
 def attempts(
     a: np.ndarray, b: np.ndarray, search: Search, weights: str | Path | None = None
 ) -> Iterator[Attempt]:
-    """The network's descriptors and then the formulas', each at ever finer strides."""
+    """The network's descriptors at ever finer strides, their landmarks, and then the formulas."""
     network = load_network("dense", weights)
-    other = latest = None
-    for describe in (lambda image: network(image[None, None])[0], describe_by_formula):
-        described = _describe_both(a, b, describe)
-        for stride in search_strides(*described, search):
-            if attempt := _attempt(*described, search, stride, other):
-                yield attempt
-                latest = attempt.comparison.fit
-        other = latest
-        # Both sets together would double the memory.
-        del described
+    described = _describe_both(a, b, lambda image: network(image[None, None])[0])
+    learned = None
+    for learned in _searches(*described, search, None):
+        yield learned
+    if attempt := _by_landmarks(*described, search):
+        yield attempt
+    # Both sets together would double the memory.
+    del described
+    yield from _searches(*_describe_both(a, b, describe_by_formula), search, learned)
+
+
+def _searches(
+    a: Described, b: Described, search: Search, other: Attempt | None
+) -> Iterator[Attempt]:
+    for stride in search_strides(a, b, search):
+        if attempt := _attempt(a, b, search, stride, other):
+            yield attempt
+
+
+def _by_landmarks(a: Described, b: Described, search: Search) -> Attempt | None:
+    pattern = match_landmarks(a, b, search)
+    if pattern is None or pattern.confidence < verdict.ACCEPTED_CONFIDENCE:
+        return None
+    box = overlap_box(a, b, Fit(pattern.matrix))
+    settled = [
+        recentred(a, b, compare(a, b, Fit(pattern.matrix, look), STRIDE_PX, 2, box))
+        for look in (SAME_LOOK, OPPOSITE_LOOKS, OTHER_LOOKS)
+    ]
+    best = _best_allowed(a, b, settled, search)
+    if best is None:
+        return None
+    wide = compare(a, b, polish(a, b, best), STRIDE_PX, verdict.WIDE_RADIUS_CELLS, box)
+    return Attempt(wide, pattern.confidence)
 
 
 def _describe_both(
@@ -77,7 +105,7 @@ def _describe_both(
 
 
 def _attempt(
-    a: Described, b: Described, search: Search, stride: int, other: Fit | None
+    a: Described, b: Described, search: Search, stride: int, other: Attempt | None
 ) -> Attempt | None:
     """`other` is what the other kind of descriptor found."""
     candidates = _distinct(a, b, find_candidates(a, b, search, stride), stride)
@@ -99,18 +127,24 @@ def _attempt(
     shares = np.array([_worth(each, search) for each in settled]) / _worth(best, search)
     far = apart_px > max(_NEXT_RIPPLE_PX, stride)
     near = ~far & (apart_px > max(_SAME_PLACE_PX, stride / 2))
-    seconded = other is not None and _apart_px(points, fit, other) < _NEXT_RIPPLE_PX / 2
+    rival, seconded = float(shares[far].max(initial=0)), False
+    if other is not None:
+        seconded = _apart_px(points, fit, other.comparison.fit) < _NEXT_RIPPLE_PX / 2
+        rival = rival if seconded else max(rival, other.confidence)
     wide = compare(a, b, fit, STRIDE_PX, verdict.WIDE_RADIUS_CELLS, overlap_box(a, b, fit))
     evidence = verdict.weigh(
         wide,
         score=best.score,
-        rival=float(shares[far].max(initial=0)),
+        rival=rival,
         twin=float(shares[near].max(initial=0)),
         seconded=seconded,
     )
-    if evidence.confidence >= verdict.ACCEPTED_CONFIDENCE and evidence.agreement < _WELL_AGREED:
+    if other is not None and seconded and other.confidence > 0.5:
+        # The formulas are the more misled by shadows, so they only confirm the network's fit.
+        wide = other.comparison
+    elif evidence.confidence >= verdict.ACCEPTED_CONFIDENCE and evidence.agreement < _WELL_AGREED:
         wide = stretch(a, b, wide)
-    return Attempt(wide, evidence)
+    return Attempt(wide, evidence.confidence, evidence)
 
 
 def _worth(comparison: Comparison, search: Search) -> float:

@@ -30,13 +30,14 @@ def match_dense(
         return Registration.declined(reason, "dense", a.shape)
     doubts = []
     for attempt in attempts(a, b, search, weights):
-        confidence, fit = attempt.evidence.confidence, attempt.comparison.fit
+        confidence, fit = attempt.confidence, attempt.comparison.fit
         if confidence >= verdict.ACCEPTED_CONFIDENCE:
             ties = _ties(a, b, attempt.comparison)
             return Registration(
                 True, "", "dense", a.shape, fit.matrix, *ties, confidence, fit.local
             )
-        doubts.append(attempt.evidence)
+        if attempt.evidence:
+            doubts.append(attempt.evidence)
     return Registration.declined(reason_to_decline(a, b, doubts), "dense", a.shape)
 
 
