@@ -20,7 +20,7 @@ from sonarkit.matching.registration import Search
 _LEAST_PROMINENCE, _CLEAR_PROMINENCE = 2.2, 2.6
 # With more than these the ground is not blank, and correlation has all that it needs.
 _MOST_LANDMARKS = 48
-_SEEDS = 14
+_SEEDS, _MOST_PROPOSALS = 14, 250
 _FEWEST_SHARED = 3
 # How far a stone lies from its partner along each axis, from relief and a wandering track.
 _SIGMA_PX = 1.8
@@ -117,7 +117,8 @@ def _proposals(a: _Landmarks, b: _Landmarks, search: Search) -> tuple[np.ndarray
     met = np.zeros(len(turns), int)
     for place in a.places:
         met += np.abs((turns * place + shifts)[:, None] - b.places).min(1) < _REACH_PX
-    return turns[met >= _FEWEST_SHARED], shifts[met >= _FEWEST_SHARED]
+    best = np.argsort(-met, kind="stable")[: min(np.sum(met >= _FEWEST_SHARED), _MOST_PROPOSALS)]
+    return turns[best], shifts[best]
 
 
 def _partners(ours: np.ndarray, theirs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
