@@ -11,7 +11,7 @@ from sonarkit.matching.dense.windows import Comparison
 
 WIDE_RADIUS_CELLS = 6
 ACCEPTED_CONFIDENCE = 0.95
-# Of `Evidence.terms`, as `python -m benchmarks dense calibration` fits them.
+# Of `Evidence.terms`. After retraining, `python -m benchmarks dense calibration` fits new ones.
 WEIGHTS = (-1.11, -7.85, 4.42, 0.81, 2.42, 3.88, -0.29)
 
 # What the best of a search reaches on unrelated seabed, even when no rival was refined.
