@@ -20,7 +20,7 @@ LEAST_OWN_WEIGHT = np.float32(2.0**-30)
 # 2 ** x on [0, 1], to 4 parts in a million.
 _C0, _C1, _C2, _C3, _C4 = np.array([1.0000026, 0.6930038, 0.2414428, 0.0520115, 0.0135342], "f4")
 
-_kernel = kernel(fastmath={"contract"}, error_model="numpy")
+_kernel = kernel(fastmath={"contract", "nsz"}, error_model="numpy")
 
 
 @_kernel
@@ -118,7 +118,7 @@ def restore_patches(
             for x in range(span):
                 ahead, behind = weights[slot, at(x + shift)], weights[back_slot, at(x + back_shift)]
                 total[x] += ahead + behind
-                own[x] = max(own[x], max(ahead, behind))
+                own[x] = _larger(own[x], _larger(ahead, behind))
         for x in range(span):
             is_patch = sums[row, at(first + x)] >= _ZERO
             share[x] = _ONE / (total[x] + own[x]) if is_patch else _ZERO
@@ -166,6 +166,14 @@ def _aligned_zeros(height: int, width: int) -> np.ndarray:
     memory = np.zeros(height * pitch + 16, np.float32)
     start = -np.int64(memory.ctypes.data) % 64 // 4
     return memory[start : start + height * pitch].reshape(height, pitch)
+
+
+@_kernel
+def _larger(a: np.float32, b: np.float32) -> np.float32:
+    """Weights order as their bits do. With `max` on floats, AVX2 takes a fifth longer in all."""
+    return np.int32(max(np.float32(a).view(np.int32), np.float32(b).view(np.int32))).view(
+        np.float32
+    )
 
 
 @_kernel

@@ -11,7 +11,7 @@ from sonarkit.despeckling.options import MAX_STRENGTH, check_number
 from sonarkit.threads import parallel_map
 from sonarkit.tiling import Tile, cut_tiles
 
-TILE_SHAPE = (240, 480)
+TILE_SHAPE = (240, 720)
 # Added to working levels before any power or ratio, so that black is not infinitely precise.
 FLOOR = 0.01
 
