@@ -5,7 +5,16 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from sonarkit.training.despeckler.examples import Example, Pools, cut, pick, random_example
+from sonarkit.simulation import speckle
+from sonarkit.training.despeckler.examples import (
+    Example,
+    Pools,
+    cut,
+    pick,
+    random_bed,
+    random_example,
+    starved_example,
+)
 from sonarkit.training.despeckler.scenes import SHAPE, log_uniform
 from sonarkit.training.despeckler.speckles import Speckle, rare_peaks
 
@@ -17,17 +26,21 @@ class HardCases:
     Attributes:
         fine: Pools whose scenes have detail down to the last pixel.
         decoys: Pure speckle that looks as much like a target as it ever does.
+        mild: White speckle of a few looks, under which the finest detail can still be saved.
     """
 
     pools: Pools
     fine: Pools
     decoys: list[Speckle]
+    mild: list[Speckle]
 
     @classmethod
     def around(cls, pools: Pools, rng: np.random.Generator) -> "HardCases":
         scenes = [_fine_scene(pools, rng) for _ in range(len(pools.scenes) // 3 + 1)]
         decoys = [peak for _ in range(len(pools.scenes) // 12 + 1) for peak in rare_peaks(rng)]
-        return cls(pools, replace(pools, scenes=scenes), decoys)
+        looks = [log_uniform(rng, 2, 8) for _ in range(len(pools.scenes) // 12 + 1)]
+        mild = [Speckle.of(speckle(SHAPE, each, rng=rng)) for each in looks]
+        return cls(pools, replace(pools, scenes=scenes), decoys, mild)
 
     def draw(self, shape: tuple[int, int], rng: np.random.Generator) -> Example:
         kind = rng.random()
@@ -36,9 +49,16 @@ class HardCases:
             return Example(factor, np.ones_like(factor), blank=True)
         if kind < 0.075:
             return random_example(self.pools, shape, rng, bed=_debris_alone)
-        if kind < 0.38:
-            return random_example(self.pools, shape, rng, bed=_with_highlight)
-        return random_example(self.fine if kind < 0.58 else self.pools, shape, rng)
+        if kind < 0.11:
+            return starved_example(self.pools, shape, rng)
+        if kind < 0.13:
+            # A few levels look much like a clean image, so clean ones must not be forgotten.
+            clean = np.exp(cut(pick(self.pools.scenes, rng), shape, rng))
+            return Example(clean, clean, blank=False)
+        pools = self.fine if 0.42 < kind < 0.64 else self.pools
+        if rng.random() < 0.15:
+            pools = replace(pools, speckles=self.mild)
+        return random_example(pools, shape, rng, bed=_with_highlight if kind < 0.42 else random_bed)
 
 
 def _debris_alone(

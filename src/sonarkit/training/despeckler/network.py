@@ -19,6 +19,9 @@ class Despeckler(nn.Module):
     runs in its blocked layout. A pixel depends on those within 48 px.
     """
 
+    differences: torch.Tensor
+    sums: torch.Tensor
+
     def __init__(self) -> None:
         super().__init__()
         self.stem = nn.Conv2d(4, 32, 4, 2, 1)
@@ -31,6 +34,9 @@ class Despeckler(nn.Module):
         self.to_quarter = _Merge(64, 48)
         self.to_half = _Merge(48, 32)
         self.head = nn.Conv2d(32, 12, 1)
+        self.pulls = nn.Conv2d(32, 16, 1)
+        self.register_buffer("differences", _neighbour_differences())
+        self.register_buffer("sums", torch.eye(4).repeat_interleave(4, 1)[..., None, None])
 
     def forward(self, channels: torch.Tensor) -> torch.Tensor:
         relative, spread = channels.split(1, dim=1)
@@ -47,9 +53,13 @@ class Despeckler(nn.Module):
                 hidden = self._body(features.contiguous(memory_format=torch.channels_last))
         else:
             hidden = self._body(features)
-        level, gain, noise = functional.pixel_shuffle(self.head(hidden.float()), 2).split(1, dim=1)
+        hidden = hidden.float()
+        level, gain, noise = functional.pixel_shuffle(self.head(hidden), 2).split(1, dim=1)
         smooth = torch.exp((level * spread).clamp(max=9))
-        corrected = relative * (1 + noise * spread)
+        # Drawing a pixel towards its neighbours smooths along a thin line, however bright it is.
+        pulled = functional.conv2d(relative, self.differences, None, 2, 2) * self.pulls(hidden)
+        pulled = functional.pixel_shuffle(functional.conv2d(pulled, self.sums), 2)
+        corrected = relative * (1 + noise * spread) + pulled
         # As in Lee's filter: a gain of 1 passes a clean image or a target, however bright.
         return smooth + torch.sigmoid(gain) * known * (corrected - smooth)
 
@@ -93,6 +103,16 @@ def save_network(model: Despeckler, path: PathLike) -> None:
                     sizes[axis].dim_param = name if stride == 1 else f"{name}/{stride}"
                 network.graph.value_info.append(layer)
         temporary.write_bytes(network.SerializeToString())
+
+
+def _neighbour_differences() -> torch.Tensor:
+    """For each pixel of a 2 x 2 cell, its neighbours along four lines, less the pixel itself."""
+    lines = torch.zeros(4, 5, 5)
+    for line, (down, across) in zip(lines, ((1, 0), (0, 1), (1, 1), (1, -1)), strict=True):
+        for step, share in zip(range(-2, 3), (0.125, 0.375, -1, 0.375, 0.125), strict=True):
+            line[2 + step * down, 2 + step * across] = share
+    cells = [functional.pad(lines, (x, 1 - x, y, 1 - y)) for y in (0, 1) for x in (0, 1)]
+    return torch.cat(cells)[:, None]
 
 
 class _Gated(nn.Module):

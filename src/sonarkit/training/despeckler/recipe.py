@@ -8,23 +8,16 @@ import numpy as np
 import torch
 
 from sonarkit.io.output import PathLike
-from sonarkit.training.despeckler.examples import (
-    Example,
-    Pools,
-    cut,
-    pick,
-    random_example,
-    starved_example,
-)
+from sonarkit.training.despeckler.examples import Example, Pools, pick, random_example
 from sonarkit.training.despeckler.hard_cases import HardCases
 from sonarkit.training.despeckler.loss import examples_loss
 from sonarkit.training.despeckler.network import Despeckler, save_network
 from sonarkit.training.loop import fit
 from sonarkit.training.muon import Muon
 
-STEPS = 24_000
+STEPS = 60_000
 
-_HARD_CASES_FROM = 0.55
+_HARD_CASES_FROM = 0.4
 
 # Shapes and counts. Small crops give variety; large ones show ground that is far from any edge.
 _BATCHES = (((64, 64), 14), ((64, 64), 14), ((64, 96), 9), ((96, 128), 5))
@@ -37,7 +30,7 @@ def train(
 
     A run that was stopped goes on from `checkpoint`.
     """
-    pools = Pools.simulate(min(2000, steps // 4 + 1), np.random.default_rng([seed, 0, 1]))
+    pools = Pools.simulate(min(4000, steps // 4 + 1), np.random.default_rng([seed, 0, 1]))
     hard_cases = HardCases.around(pools, np.random.default_rng([seed, 0, 2]))
 
     def draw(shape: tuple[int, int], rng: np.random.Generator) -> Example:
@@ -47,28 +40,8 @@ def train(
 
     torch.manual_seed(seed)
     model = Despeckler()
-    fit_examples(model, draw, seed=seed, steps=steps, learning_rate=2e-3, checkpoint=checkpoint)
-    _polish(model, seed, steps // 24 + 1)
+    fit_examples(model, draw, seed=seed, steps=steps, learning_rate=2.2e-3, checkpoint=checkpoint)
     save_network(model, output)
-
-
-def _polish(model: Despeckler, seed: int, steps: int) -> None:
-    """A short last stage on fresh scenes, which adds the weakest echoes."""
-    rng = np.random.default_rng([seed, 0, 3])
-    pools = Pools.simulate(min(500, steps // 2 + 1), rng)
-    hard_cases = HardCases.around(pools, rng)
-
-    def draw(shape: tuple[int, int], rng: np.random.Generator) -> Example:
-        kind = rng.random()
-        if kind < 0.07:
-            return starved_example(pools, shape, rng)
-        if kind < 0.12:
-            # A few levels look much like a clean image, so clean ones must not be forgotten.
-            clean = np.exp(cut(pick(pools.scenes, rng), shape, rng))
-            return Example(clean, clean, blank=False)
-        return hard_cases.draw(shape, rng)
-
-    fit_examples(model, draw, seed=seed + 1, steps=steps, learning_rate=1.5e-4)
 
 
 def fit_examples(
