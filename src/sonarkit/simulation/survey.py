@@ -235,4 +235,4 @@ def _record(
         spacing_m = np.full(len(samples), recorder.spacing_m)
         return Swath(samples, spacing_m, track[pings], frequency_khz=_FREQUENCY_KHZ)
 
-    return parallel_iter(block, range(0, len(track), size), "Simulating pings")
+    return parallel_iter(block, range(0, len(track), size), "Simulating blocks of pings")
