@@ -21,7 +21,7 @@ def scene():
 
 @pytest.mark.parametrize("seabed", ["flat", "ripples", "seagrass"])
 def test_objects_are_labelled_and_the_seabed_is_not(seabed):
-    scenes = [rendered_scene(index, seabed, seed=2) for index in range(4)]
+    scenes = [rendered_scene(index, seabed, seed=2) for index in range(16)]
     found, truth = np.array(
         [(sonarkit.segment(image), labels) for image, labels in scenes]
     ).swapaxes(0, 1)
