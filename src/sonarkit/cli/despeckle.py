@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sonarkit.cli._log_options import Frequency
 from sonarkit.cli._terminal import describe_fault, printable, tell
 from sonarkit.errors import InputError
 
@@ -37,10 +38,7 @@ def despeckle(
             show_default=False,
         ),
     ] = None,
-    frequency: Annotated[
-        float | None,
-        typer.Option(metavar="KHZ", help="Which of a log's two frequencies. Default: the higher."),
-    ] = None,
+    frequency: Frequency = None,
     weights: Annotated[
         Path | None, typer.Option(help="learned: a network made by sonarkit train.")
     ] = None,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from sonarkit.cli._log_options import Frequency
 from sonarkit.cli._terminal import tell
 from sonarkit.errors import InputError, collecting_warnings
 
@@ -42,10 +43,7 @@ def match(
     weights: Annotated[
         Path | None, typer.Option(help="For dense and phase-cnn: a file from sonarkit train.")
     ] = None,
-    frequency: Annotated[
-        float | None,
-        typer.Option(metavar="KHZ", help="Which of a log's two frequencies. Default: the higher."),
-    ] = None,
+    frequency: Frequency = None,
 ) -> None:
     """Register B to A: tie points, the transform, B on A's grid, and a picture to check them by.
 

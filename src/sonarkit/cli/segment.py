@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sonarkit.cli._log_options import Frequency
+
 _LISTED = 10
 
 
@@ -43,9 +45,7 @@ def segment(
     weights: Annotated[
         Path | None, typer.Option(metavar="ONNX", help="A segmenter from sonarkit train.")
     ] = None,
-    frequency: Annotated[
-        float | None, typer.Option(metavar="KHZ", help="Which of a log's. Default: the highest.")
-    ] = None,
+    frequency: Frequency = None,
 ) -> None:
     """Label shadows and highlights, and list the objects with their sizes."""
     from sonarkit import io

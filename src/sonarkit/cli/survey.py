@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sonarkit.cli._log_options import Band, Frequency, Layback, PortOrder, SampleSpacing, SwapSides
+
 
 def survey(
     inputs: Annotated[list[Path], typer.Argument(help="Logs, GeoTIFF strips, or folders.")],
@@ -34,30 +36,17 @@ def survey(
     png: Annotated[bool, typer.Option("--png", help="Also write mosaic.png.")] = False,
     kml: Annotated[bool, typer.Option("--kml", help="Also write contacts.kml.")] = False,
     gpx: Annotated[bool, typer.Option("--gpx", help="Also write contacts.gpx.")] = False,
-    frequency: Annotated[
-        float | None,
-        typer.Option(metavar="KHZ", help="Which of two frequencies. Default: the higher."),
-    ] = None,
-    band: Annotated[
-        int | None, typer.Option(help="The same choice by place, from 0 for the lowest.")
-    ] = None,
-    port_order: Annotated[
-        str | None, typer.Option(help="How port samples are stored: far-first or near-first.")
-    ] = None,
-    layback: Annotated[
-        float | None, typer.Option(help="Metres astern, in place of the logged layback.")
-    ] = None,
+    frequency: Frequency = None,
+    band: Band = None,
+    port_order: PortOrder = None,
+    layback: Layback = None,
     lever_arm: Annotated[
         tuple[float, float] | None,
         typer.Option(metavar="STARBOARD FORWARD", help="Metres from antenna to transducer."),
     ] = None,
     latency: Annotated[float | None, typer.Option(help="Seconds by which fixes are late.")] = None,
-    swap_sides: Annotated[
-        bool, typer.Option("--swap-sides", help="For a transducer mounted backwards.")
-    ] = False,
-    sample_spacing: Annotated[
-        float | None, typer.Option(help="Metres a sample, for logs that record no range.")
-    ] = None,
+    swap_sides: SwapSides = False,
+    sample_spacing: SampleSpacing = None,
     scheduler: Annotated[
         str | None, typer.Option(metavar="tcp://HOST:PORT", help="Run on this Dask scheduler.")
     ] = None,

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from sonarkit.cli._log_options import Band, Frequency, Layback, PortOrder, SampleSpacing, SwapSides
+
 
 def waterfall(
     log: Annotated[Path, typer.Argument(help="An XTF, JSF, Humminbird or Lowrance log.")],
@@ -24,24 +26,12 @@ def waterfall(
     min_altitude: Annotated[
         float, typer.Option(metavar="M", min=0, help="Look for the bed no nearer than this.")
     ] = 0.3,
-    frequency: Annotated[
-        float | None, typer.Option(metavar="KHZ", help="Which of several. Default: the highest.")
-    ] = None,
-    band: Annotated[
-        int | None, typer.Option(help="The same choice by place, from 0 for the lowest.")
-    ] = None,
-    port_order: Annotated[
-        str | None, typer.Option(help="How port samples are stored: far-first or near-first.")
-    ] = None,
-    swap_sides: Annotated[
-        bool, typer.Option("--swap-sides", help="Exchange port and starboard.")
-    ] = False,
-    sample_spacing: Annotated[
-        float | None, typer.Option(metavar="M", help="Range of one sample, if the log's is wrong.")
-    ] = None,
-    layback: Annotated[
-        float | None, typer.Option(metavar="M", help="Distance astern, in place of the logged one.")
-    ] = None,
+    frequency: Frequency = None,
+    band: Band = None,
+    port_order: PortOrder = None,
+    swap_sides: SwapSides = False,
+    sample_spacing: SampleSpacing = None,
+    layback: Layback = None,
 ) -> None:
     """Draw a log as an even, true-to-scale picture of the seabed."""
     from functools import partial
