@@ -56,6 +56,12 @@ class Grid:
         transform = self.transform @ Affine.translation(column, row)
         return replace(self, transform=transform, shape=shape)
 
+    def tile(self, index: tuple[int, int]) -> tuple[int, int, Self]:
+        """A tile's first row and column, and its pixels, which stop at this grid's edge."""
+        row, column = (TILE_PX * int(place) for place in index)
+        shape = min(self.shape[0] - row, TILE_PX), min(self.shape[1] - column, TILE_PX)
+        return row, column, self.window(row, column, shape)
+
     def halved(self, times: int) -> Self:
         factor = 2**times
         shape = (math.ceil(self.shape[0] / factor), math.ceil(self.shape[1] / factor))

@@ -14,7 +14,7 @@ from sonarkit.errors import warn
 from sonarkit.io.image_gdal import gdal_faults, gdal_settings, open_dataset
 from sonarkit.io.output import write_text
 from sonarkit.model import LONGITUDE_LATITUDE
-from sonarkit.mosaicking.grid import TILE_PX, Grid
+from sonarkit.mosaicking.grid import Grid
 from sonarkit.mosaicking.pyramid import Pyramid
 from sonarkit.report.pictures import to_display
 
@@ -65,11 +65,10 @@ def _write_grey(pyramid: Pyramid, level: int, limits: tuple[float, float], path:
     profile |= {"crs": grid.crs, "transform": grid.transform, "photometric": "RGB", "alpha": "YES"}
     with open_dataset(path, "GTiff", "w", tiled=True, sparse_ok=True, **profile) as grey:
         for tile in pyramid.tiles(level):
-            corner = TILE_PX * np.array(tile)
-            height, width = np.minimum(grid.shape - corner, TILE_PX).tolist()
-            values = pyramid.read(level, corner[0], corner[1], (height, width))
+            row, column, part = grid.tile(tile)
+            values = pyramid.read(level, row, column, part.shape)
             bands = [to_display(values, limits)] * 3 + [np.isfinite(values) * np.uint8(255)]
-            grey.write(np.stack(bands), window=Window(corner[1], corner[0], width, height))
+            grey.write(np.stack(bands), window=Window(column, row, *part.shape[::-1]))
 
 
 def _write_world_file(grid: Grid, picture: Path) -> str:

@@ -16,7 +16,6 @@ from sonarkit.model import Raster, Swath, Track
 from sonarkit.mosaicking.cog import BLOCK_PX
 from sonarkit.mosaicking.drawing import Layer, draw
 from sonarkit.mosaicking.grid import (
-    TILE_PX,
     Grid,
     check_size,
     pings_by_tile,
@@ -212,10 +211,7 @@ def _corners(strips: Sequence[Strip], poses: Sequence[Poses]) -> np.ndarray:
 
 def _draw_tile(pyramid: Pyramid, job: tuple[TileIndex, list[Layer]]) -> None:
     tile, layers = job
-    corner = TILE_PX * np.array(tile)
-    height, width = np.minimum(pyramid.grid.shape - corner, TILE_PX).tolist()
-    row, column = corner.tolist()
-    grid = pyramid.grid.window(row, column, (height, width))
+    _, _, grid = pyramid.grid.tile(tile)
     in_pixels = (replace(layer, poses=layer.poses.mapped(grid.to_pixels)) for layer in layers)
     values = draw(in_pixels, grid.shape, grid.pixel_m)
     if np.isfinite(values).any():

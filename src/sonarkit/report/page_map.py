@@ -14,7 +14,7 @@ from PIL import Image
 from sonarkit.contacts import Contact
 from sonarkit.geometry import transform_points
 from sonarkit.model import LONGITUDE_LATITUDE, Raster
-from sonarkit.mosaicking.grid import TILE_PX, Grid
+from sonarkit.mosaicking.grid import Grid
 from sonarkit.mosaicking.pyramid import Pyramid, TileIndex
 from sonarkit.report.page_content import MappedTies, PageContent
 from sonarkit.report.pictures import display_range, to_display
@@ -97,10 +97,7 @@ def _pictures(before: Raster | None, after: Raster, pyramid: Pyramid, grid: Grid
         return {"box": np.round(box, 6).tolist(), "url": _webp(values, limits)}
 
     def tile_picture(tile: TileIndex) -> dict[str, Any]:
-        corner = TILE_PX * np.array(tile)
-        height, width = np.minimum(fine.shape - corner, TILE_PX).tolist()
-        row, column = corner.tolist()
-        window = fine.window(row, column, (height, width))
+        row, column, window = fine.tile(tile)
         return picture(pyramid.read(level, row, column, window.shape), window.transform)
 
     overview = round(math.log2(grid.pixel_m / pyramid.grid.pixel_m))
