@@ -1,6 +1,5 @@
 """The recipe for the dense matcher's weights."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +24,6 @@ def train(
     seed: int = 0,
     steps: int = STEPS,
     checkpoint: Path | None = None,
-    on_checkpoint: Callable[[int, float], None] | None = None,
 ) -> None:
     """Train on the simulator alone, and write the ONNX file."""
     torch.manual_seed(seed)
@@ -43,7 +41,6 @@ def train(
         learning_rate=_LEARNING_RATE,
         optimiser=Muon(network.parameters(), _LEARNING_RATE),
         checkpoint=checkpoint,
-        on_checkpoint=on_checkpoint,
     )
     example = torch.zeros(1, 1, CROP_PX, CROP_PX)
     export(network.untied(), example, output, kind="dense", free_axes={2: "y", 3: "x"})

@@ -98,6 +98,14 @@ def export(
         temporary.write_bytes(network.SerializeToString())
 
 
+def load_weights(model: torch.nn.Module, path: PathLike) -> None:
+    """Give `model` the weights in a file from `export`."""
+    stored = onnx.load(path, load_external_data=False).graph.initializer
+    model.load_state_dict(
+        {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in stored}
+    )
+
+
 # Checkpoints are plain arrays and not torch's own files, which are pickles.
 def _save(
     path: Path,

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 import torch
 from torch import nn
 
 from sonarkit.io.output import PathLike
 from sonarkit.matching.patches import PatchCutter
-from sonarkit.training.loop import export, mixed_precision
+from sonarkit.training.loop import export, load_weights, mixed_precision
 
 # Matching pairs in a batch, by patch size. The search rests mostly on the largest.
 _BATCH = {64: 64, 32: 16, 16: 8}
@@ -53,10 +52,7 @@ def new_network(seed: int, weights: Path | None = None) -> TwoChannelNetwork:
         torch.manual_seed(seed)
         network = TwoChannelNetwork()
     if weights is not None:
-        stored = onnx.load(weights, load_external_data=False).graph.initializer
-        network.load_state_dict(
-            {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in stored}
-        )
+        load_weights(network, weights)
     return network.to(memory_format=torch.channels_last)
 
 

@@ -9,7 +9,7 @@ from torch.nn import functional
 
 from sonarkit.despeckling.learned import KIND
 from sonarkit.io.output import PathLike, replacing
-from sonarkit.training.loop import export, mixed_precision
+from sonarkit.training.loop import export, load_weights, mixed_precision
 
 
 class Despeckler(nn.Module):
@@ -75,10 +75,7 @@ class Despeckler(nn.Module):
 def restore_network(path: PathLike) -> Despeckler:
     """The network in a file from `save_network`, ready for more training."""
     model = Despeckler()
-    stored = onnx.load(path, load_external_data=False).graph.initializer
-    model.load_state_dict(
-        {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in stored}
-    )
+    load_weights(model, path)
     return model
 
 
