@@ -161,7 +161,5 @@ def test_real_logs_keep_their_level_and_predict_unseen_pings(data, name):
     samples = read(data / "logs" / name, pings=slice(400)).samples
     filtered = despeckle(samples)
     for before, after in zip(np.hsplit(samples, 8), np.hsplit(filtered, 8), strict=True):
-        # The model card gives the wider limit for echoes that are often 0.
-        limit = 0.12 if np.mean(before == 0) > 1 / 3 else 0.025
-        assert after.mean() == pytest.approx(before.mean(), rel=limit)
+        assert after.mean() == pytest.approx(before.mean(), rel=0.025)
     assert held_out_error(despeckle, samples) < 0.9
